@@ -1,0 +1,60 @@
+"""Feature scaling for Polars: lazy, right on dirty data, and reusable on new data.
+
+Importing this package adds the `.scale` namespace to expressions and Series.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+if TYPE_CHECKING:
+    from polars_scale._expr.across import interact, normalize_rows, polynomial
+    from polars_scale._expr.expr import ScaleExpr, col, wrap
+    from polars_scale._fit.api import fit, fit_transform, load
+    from polars_scale._fit.fitted import Fitted
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Fitted",
+    "ScaleExpr",
+    "col",
+    "fit",
+    "fit_transform",
+    "interact",
+    "load",
+    "normalize_rows",
+    "polynomial",
+    "wrap",
+]
+
+# Everything loads on first use, as NumPy alone would double the time to import Polars.
+_HOMES = {
+    "_expr.across": ("interact", "normalize_rows", "polynomial"),
+    "_expr.expr": ("ScaleExpr", "col", "wrap"),
+    "_fit.api": ("fit", "fit_transform", "load"),
+    "_fit.fitted": ("Fitted",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(
+                    name, getattr(import_module(f"{__name__}.{home}"), name)
+                )
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+@pl.api.register_expr_namespace("scale")
+@pl.api.register_series_namespace("scale")
+class _Scale:
+    def __new__(cls, owner: pl.Expr | pl.Series) -> Any:
+        from polars_scale._expr.expr import ExprScale, SeriesScale
+
+        return SeriesScale(owner) if isinstance(owner, pl.Series) else ExprScale(owner)

@@ -1,0 +1,1 @@
+"""What every transform stands on: dtype rules, exact positions and guards."""

@@ -1,0 +1,62 @@
+"""Which dtypes a transform takes, and how it computes with them."""
+
+import polars as pl
+
+FLOAT32, FLOAT64 = pl.Float32(), pl.Float64()
+
+NANOSECONDS_PER_DAY = 86_400 * 10**9
+_NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def is_number(dtype: pl.DataType) -> bool:
+    # A column built from None alone has the Null dtype: a number that is missing.
+    return dtype.is_numeric() or isinstance(dtype, pl.Boolean | pl.Null)
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.String | pl.Enum | pl.Categorical)
+
+
+def is_whole(dtype: pl.DataType) -> bool:
+    """Tell whether values are 64-bit integers, whose digits Float64 cannot hold."""
+    return isinstance(dtype, pl.Int64 | pl.UInt64) or dtype.is_temporal()
+
+
+def is_narrow_float(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Float32 | pl.Float16)
+
+
+def working_dtype(dtype: pl.DataType) -> pl.DataType:
+    """Return the dtype in which values are ordered and subtracted."""
+    if isinstance(dtype, pl.UInt64):
+        return dtype
+    return pl.Int64() if is_whole(dtype) else FLOAT64
+
+
+def float_output(*dtypes: pl.DataType) -> pl.DataType:
+    return FLOAT32 if all(map(is_narrow_float, dtypes)) else FLOAT64
+
+
+def tick(dtype: pl.DataType) -> int:
+    """Return the nanoseconds in one physical unit of a temporal dtype."""
+    if isinstance(dtype, pl.Datetime | pl.Duration):
+        return _NANOSECONDS[dtype.time_unit]
+    return NANOSECONDS_PER_DAY if isinstance(dtype, pl.Date) else 1
+
+
+def family(dtype: pl.DataType) -> str:
+    """Name the set of dtypes whose values can be compared with this one's."""
+    if is_number(dtype):
+        return "number"
+    if is_text(dtype):
+        return "text"
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return "instant"
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        return "wall time"
+    return str(dtype.base_type())
+
+
+def is_label(dtype: pl.DataType) -> bool:
+    """Tell whether values can be group keys or categories."""
+    return is_number(dtype) or is_text(dtype) or dtype.is_temporal()

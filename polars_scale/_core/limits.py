@@ -1,0 +1,18 @@
+"""Sizes past which a request is refused before memory is spent on it."""
+
+MAX_BINS = 100_000
+MAX_KMEANS_BINS = 1_000
+MAX_COLUMNS = 20_000
+MAX_EDGES = 100_000_000
+"""Bin edges or quantiles of one column, over all its groups."""
+
+# Leaves room to multiply a range by a bin number or a quantile's numerator.
+MAX_RANGE = 1e290
+
+
+def check_column_count(count: int, what: str, *, at_least: bool = False) -> None:
+    if count > MAX_COLUMNS:
+        raise ValueError(
+            f"{what} would make {'at least ' if at_least else ''}{count:,} columns, "
+            f"and the limit is {MAX_COLUMNS:,}; use fewer columns, terms or categories"
+        )

@@ -1,0 +1,101 @@
+"""Positions on a column's axis, exact for 64-bit integers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_scale._core.numbers import (
+    Number,
+    as_float,
+    is_expr,
+    is_literal,
+    minus,
+    plus,
+    where,
+)
+
+# Without its low 11 bits, a 64-bit integer fits the 53 bits of a Float64.
+_LOW = 2**11
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The position `base + rest`: a column's values, or a statistic such as the mean.
+
+    When `whole`, the base is an integer (in an array, a Python one). Differences
+    then keep their digits however large the two positions are.
+    """
+
+    base: Number
+    rest: Number = 0.0
+    whole: bool = False
+
+    @classmethod
+    def of(cls, values: Any) -> "Point":
+        """Take an array of Float64 or 64-bit integers."""
+        return cls(values) if values.dtype.kind == "f" else cls(values.astype(object), whole=True)
+
+    def __sub__(self, other: "Point") -> Number:
+        if self.whole and other.whole and not is_expr(self.base, other.base):
+            gap = as_float(self.base - other.base)
+        elif other.whole:
+            (high, low), (other_high, other_low) = self._halves(), other._halves()
+            gap = plus(minus(high, other_high), minus(low, other_low))
+        else:
+            gap = minus(self._float_base(), other.base)
+        return plus(gap, minus(self.rest, other.rest))
+
+    def __add__(self, distance: Number) -> "Point":
+        return Point(self.base, plus(distance, self.rest), self.whole)
+
+    def __getitem__(self, rows: Any) -> "Point":
+        rest = self.rest[rows] if isinstance(self.rest, np.ndarray) else self.rest
+        return Point(self.base[rows], rest, self.whole)
+
+    @property
+    def value(self) -> Number:
+        """The nearest Float64."""
+        return plus(self._float_base(), self.rest)
+
+    def is_past(self, other: "Point", *, or_at: bool) -> Number:
+        plain = not (self.whole or other.whole) and is_literal(self.rest, 0)
+        if plain and is_literal(other.rest, 0):
+            return self.base >= other.base if or_at else self.base > other.base
+        return self - other >= 0 if or_at else self - other > 0
+
+    def _float_base(self) -> Number:
+        return as_float(self.base) if self.whole else self.base
+
+    def _halves(self) -> tuple[Number, Number]:
+        if not self.whole:
+            return self.base, 0.0
+        low = self.base % _LOW
+        return as_float(self.base - low), as_float(low)
+
+
+def choose(condition: Number, then: Point, otherwise: Point) -> Point:
+    """Pick between two values of one column."""
+    return Point(where(condition, then.base, otherwise.base), whole=then.whole)
+
+
+def join(points: list[Point]) -> Point:
+    """Concatenate arrays of positions."""
+    bases = np.concatenate([point.base for point in points])
+    rests = np.concatenate([np.broadcast_to(p.rest, p.base.shape) for p in points])
+    return Point(bases, rests, points[0].whole)
+
+
+def to_integers(floats: Any) -> Any:
+    """Convert whole floats of any size to Python integers."""
+    return np.frompyfunc(int, 1, 1)(floats)
+
+
+def to_series(values: Any) -> pl.Series:
+    """Convert an array, which may hold Python integers."""
+    if values.dtype != object:
+        return pl.Series(values)
+    series = pl.Series(values.tolist(), dtype=pl.Int128)
+    narrow = series.cast(pl.Int64, strict=False)
+    return series if narrow.has_nulls() else narrow

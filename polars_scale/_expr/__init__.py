@@ -1,0 +1,1 @@
+"""The `.scale` namespaces, and the expression that remembers its steps."""

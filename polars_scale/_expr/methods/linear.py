@@ -1,0 +1,128 @@
+from typing import Literal
+
+from polars_scale._expr.methods.base import Many, Methods, One
+from polars_scale._transforms import linear
+
+
+class LinearMethods(Methods[One, Many]):
+    def minmax(self, low: float = 0.0, high: float = 1.0, *, clip: bool = False) -> One:
+        """Learn the minimum and maximum, and map them to exactly `low` and `high`.
+
+        `low + (high - low) * (x - min) / (max - min)`, as floats. A constant column gives
+        the midpoint.
+
+        Parameters
+        ----------
+        low, high
+            The ends of the output range.
+        clip
+            Keep infinities, and new data beyond the fitted range, within those ends.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"lb": [115, 140, 175, None]}).select(pl.col("lb").scale.minmax())
+        shape: (4, 1)
+        ┌──────────┐
+        │ lb       │
+        │ ---      │
+        │ f64      │
+        ╞══════════╡
+        │ 0.0      │
+        │ 0.416667 │
+        │ 1.0      │
+        │ null     │
+        └──────────┘
+        >>> pl.Series([10, 10]).scale.minmax().to_list()
+        [0.5, 0.5]
+        """
+        return self._one(linear.MinMax(low, high, clip))
+
+    def zscore(self, *, ddof: int = 1) -> One:
+        """Learn the mean and standard deviation, and make them 0 and 1.
+
+        `(x - mean) / std`, as floats. A constant column gives exactly 0.
+
+        Parameters
+        ----------
+        ddof
+            The variance divides by `n - ddof`. Polars uses 1, and scikit-learn 0.
+
+        Examples
+        --------
+        >>> pl.Series([2.0, float("nan"), 4.0, None, 6.0]).scale.zscore().to_list()
+        [-1.0, nan, 0.0, None, 1.0]
+        >>> pl.Series([0.1, 0.1, 0.1]).scale.zscore().to_list()
+        [0.0, 0.0, 0.0]
+        """
+        return self._one(linear.ZScore(ddof))
+
+    def center(self) -> One:
+        """Learn the mean, and subtract it. The output is floats.
+
+        Examples
+        --------
+        >>> pl.Series([1, 2, 6]).scale.center().to_list()
+        [-2.0, -1.0, 3.0]
+        """
+        return self._one(linear.Center())
+
+    def maxabs(self) -> One:
+        """Learn the largest absolute value, and divide by it.
+
+        The output is floats. Zeros stay zero, and the largest value is exactly 1 or -1.
+
+        Examples
+        --------
+        >>> pl.Series([-4, 0, 1]).scale.maxabs().to_list()
+        [-1.0, 0.0, 0.25]
+        """
+        return self._one(linear.MaxAbs())
+
+    def robust(self, *, quantiles: tuple[float, float] = (0.25, 0.75)) -> One:
+        """Learn the median and a quantile range, which outliers barely move.
+
+        `(x - median) / (upper - lower)`, as floats. A range of 0 counts as 1.
+
+        Parameters
+        ----------
+        quantiles
+            The levels of the lower and upper quantile, from 0 to 1.
+
+        Examples
+        --------
+        >>> pl.Series([10, 20, 30, 40, 1030]).scale.robust().to_list()
+        [-1.0, -0.5, 0.0, 0.5, 50.0]
+        """
+        return self._one(linear.Robust(quantiles))
+
+    def winsorize(self, *, quantiles: tuple[float, float] = (0.01, 0.99)) -> One:
+        """Learn two quantiles, and clip to them. The output is floats.
+
+        Parameters
+        ----------
+        quantiles
+            The levels of the lower and upper quantile, from 0 to 1.
+
+        Examples
+        --------
+        >>> pl.Series([1, 2, 3, 4, 99]).scale.winsorize(quantiles=(0, 0.75)).to_list()
+        [1.0, 2.0, 3.0, 4.0, 4.0]
+        """
+        return self._one(linear.Winsorize(quantiles))
+
+    def impute(self, fill: Literal["mean", "median"] | float = "mean") -> One:
+        """Learn the mean or median, and put it in place of null and NaN.
+
+        The output is floats. With no usable value to learn from, missing stays missing.
+
+        Parameters
+        ----------
+        fill
+            `"mean"`, `"median"`, or a number, for which nothing is learned.
+
+        Examples
+        --------
+        >>> pl.Series([1.0, None, float("nan"), 3.0]).scale.impute().to_list()
+        [1.0, 2.0, 2.0, 3.0]
+        """
+        return self._one(linear.Impute(fill))

@@ -1,0 +1,76 @@
+from typing import Literal
+
+from polars_scale._expr.methods.base import Many, Methods, One
+from polars_scale._transforms.power import BoxCox, YeoJohnson
+from polars_scale._transforms.quantile import Quantile
+
+
+class ShapeMethods(Methods[One, Many]):
+    def boxcox(
+        self,
+        lmbda: float | None = None,
+        *,
+        standardize: bool = True,
+        ddof: int = 1,
+        strict: bool = True,
+    ) -> One:
+        """Learn the power that makes positive values most nearly normal.
+
+        `(x ** lmbda - 1) / lmbda`, or `log(x)` at 0, as floats.
+
+        Parameters
+        ----------
+        lmbda
+            The power. By default it is found by maximum likelihood over all rows.
+        standardize
+            Take the z-score of the result, which stays finite at any power. With `False`,
+            a result that would overflow or round to a constant is an error.
+        ddof
+            As in `zscore`.
+        strict
+            Raise on values at or below 0. With `False` those give null.
+
+        Examples
+        --------
+        >>> pl.Series([500, 501, 502, 504, 530]).scale.boxcox(ddof=0).round(3).to_list()
+        [-1.023, -0.658, -0.339, 0.184, 1.836]
+        """
+        return self._one(BoxCox(lmbda, standardize, ddof, strict))
+
+    def yeojohnson(
+        self, lmbda: float | None = None, *, standardize: bool = True, ddof: int = 1
+    ) -> One:
+        """Learn the power that makes values of either sign most nearly normal.
+
+        Box-Cox of `1 + x` from 0 up, and minus Box-Cox of `1 - x` with power `2 - lmbda`
+        below, as floats. The parameters are those of `boxcox`.
+
+        Examples
+        --------
+        >>> pl.Series([-1, 0, 8]).scale.yeojohnson(0.5, standardize=False).round(3).to_list()
+        [-1.219, 0.0, 4.0]
+        """
+        return self._one(YeoJohnson(lmbda, standardize, ddof))
+
+    def quantile(
+        self, n_quantiles: int = 1000, *, output: Literal["uniform", "normal"] = "uniform"
+    ) -> One:
+        """Learn evenly spaced quantiles, and give each value's position among them.
+
+        The output is floats from 0 to 1: linear between quantiles, and flat beyond them.
+        A value equal to several quantiles takes the middle of their levels.
+
+        Parameters
+        ----------
+        n_quantiles
+            How many, or one for each of the `n` usable values if those are fewer.
+        output
+            `"normal"` gives the normal score of the position, which is first kept
+            between `0.5 / n` and `1 - 0.5 / n`.
+
+        Examples
+        --------
+        >>> pl.Series([1, 5, 5, 5, 900]).scale.quantile().to_list()
+        [0.0, 0.5, 0.5, 0.5, 1.0]
+        """
+        return self._one(Quantile(n_quantiles, output))

@@ -1,0 +1,1 @@
+"""Fitting in passes, and the frozen result."""

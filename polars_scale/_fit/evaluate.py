@@ -1,0 +1,214 @@
+"""A fit as native expressions, forward and back, for the dtypes of the data at hand."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_scale._core import dtypes
+from polars_scale._core.column import Field, Operand, named
+from polars_scale._core.guard import alarm, require, unless
+from polars_scale._core.ladder import look_up
+from polars_scale._core.matching import as_text, convert, row_in
+from polars_scale._core.point import Point
+from polars_scale._core.scope import Scope, StageScope
+from polars_scale._expr.dtype_hook import Typed
+from polars_scale._fit.graph import Column, Groups, Origin, Step, steps_behind
+from polars_scale._transforms.base import Invertible, finish
+from polars_scale._transforms.base import Mapping as OneToOne
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+
+class Evaluator:
+    """Builds each step once, however many columns read it."""
+
+    def __init__(self, scope: Scope, sources: Mapping[Origin, Typed], unseen: str) -> None:
+        self._scope = scope
+        self._bound = dict(sources)
+        self._unseen = unseen
+        self._results: dict[Step, list[Typed]] = {}
+        self._numbers: dict[Groups, pl.Expr] = {}
+        self._labels: dict[Groups, pl.Expr] = {}
+
+    def result(self, column: Column) -> Typed:
+        if isinstance(column.origin, str) or column.origin in self._bound:
+            return self._bound[column.origin]
+        step, index = column.origin
+        if step not in self._results:
+            self._results[step] = self._forward(step)
+        return self._results[step][index]
+
+    def operand(self, column: Column) -> Operand:
+        expr, dtype = self.result(column)
+        if column.origin not in self._bound:
+            expr = self._scope.let(expr)
+            self._bound[column.origin] = expr, dtype
+        if isinstance(dtype, pl.Null):
+            expr, dtype = expr.cast(column.field.dtype), column.field.dtype
+        return Operand(column.field, expr, self._scope, dtype)
+
+    def group_number(self, groups: Groups) -> pl.Expr:
+        if groups not in self._numbers:
+            keys = [self.operand(key) for key in groups.keys]
+            self._numbers[groups] = self._scope.let(row_in(groups.table, keys, groups.table.height))
+        return self._numbers[groups]
+
+    def for_learning(self, column: Column, *, raw: bool) -> pl.Expr:
+        """Return the values in the fitted dtype or its working form, refusing any loss."""
+        x, field = self.operand(column), column.field
+        if x.dtype != field.dtype and (raw or dtypes.is_whole(field.dtype)):
+            converted, kept = convert(x.raw, x.dtype, field.dtype)
+            message = (
+                f"column {field.name!r} is {x.dtype}, with values that its fitted dtype "
+                f"{field.dtype} cannot hold; fit again on all the rows"
+            )
+            lossy = ~kept if raw else ~kept & x.is_usable
+            x = Operand(field, require(converted, bad=lossy, message=message), self._scope)
+        values: pl.Expr = x.raw if raw else x.point.base
+        return values
+
+    def inverse(self, steps: Sequence[Step], values: Typed, name: str, *, strict: bool) -> pl.Expr:
+        """Undo `steps`, last first, on values of output `name`."""
+        expr, dtype = values
+        result_dtype = dtypes.float_output(dtype, steps[-1].field.dtype)
+        message = (
+            f"column {name!r} has values that no original value maps to; "
+            "pass strict=False to get null for them"
+        )
+        expr = expr.cast(pl.Float64)
+        for step in steps:
+            assert isinstance(step.transform, Invertible)
+            p = step.frozen(self._group_of(step))
+            y = Operand(Field(name, dtypes.FLOAT64), self._scope.let(expr), self._scope)
+            bad = step.transform.unreachable(y, p)
+            original = step.transform.inverse(y, p)
+            if step.field.dtype.is_temporal():
+                assert isinstance(original, Point)
+                expr, beyond = _as_temporal(original, y, step.field.dtype)
+                bad = beyond if bad is None else bad | beyond
+            else:
+                expr = original.value if isinstance(original, Point) else original
+            if bad is not None:
+                expr = require(expr, bad=bad, message=message, strict=strict)
+            expr = self._if_known(step, y, expr)
+        return finish(expr, result_dtype)
+
+    def _forward(self, step: Step) -> list[Typed]:
+        xs = [self.operand(column) for column in step.inputs]
+        exprs = step.transform.compute(xs, step.frozen(self._group_of(step)))
+        results = []
+        widened = any(o.field.dtype == dtypes.FLOAT32 for o in step.outputs) and self._is_widened(
+            step
+        )
+        for expr, output in zip(exprs, step.outputs, strict=True):
+            dtype = output.field.dtype
+            if step.transform.keeps_dtype:
+                dtype = xs[0].dtype
+            elif widened and dtype == dtypes.FLOAT32:
+                dtype = dtypes.FLOAT64
+            results.append((finish(self._if_known(step, xs[0], expr), dtype), dtype))
+        return results
+
+    def _is_widened(self, step: Step) -> bool:
+        """Tell whether data that was Float32 in training now has digits that it cannot hold."""
+        found = (
+            (c.field.dtype, self._bound[c.origin][1])
+            for s in steps_behind(step.outputs[:1])
+            for c in s.inputs
+            if c.origin in self._bound
+        )
+        return any(
+            dtypes.is_narrow_float(was) and not dtypes.is_narrow_float(now) and now != pl.Null
+            for was, now in found
+        )
+
+    def _group_of(self, step: Step) -> pl.Expr | None:
+        return self.group_number(step.groups) if step.groups else None
+
+    def _if_known(self, step: Step, x: Operand, result: pl.Expr) -> pl.Expr:
+        """Raise, or give null, where a value needs a statistic that training did not give."""
+        if step.known.all() or not step.transform.needs_statistics:
+            return result
+        if step.groups is None:
+            bad = x.is_usable
+        else:
+            number = self.group_number(step.groups)
+            bad = (number == step.groups.table.height) & x.is_present
+            if not step.known[:-1].all():
+                bad |= look_up(~step.known, number) & x.is_usable
+        if self._unseen == "null":
+            return require(result, bad=bad, message="", strict=False)
+        problem = f"column {x.field.name!r} had no usable value in training"
+        remedy = 'fit with unseen="null" to get null'
+        if step.groups is None:
+            return require(result, bad=bad, message=f"{problem}; {remedy}")
+        heading = f'{problem} for this group; {remedy}, or unseen="global" to use all training rows'
+        return unless(alarm(bad, self._label(step, x, bad), heading), result)
+
+    def _label(self, step: Step, x: Operand, bad: pl.Expr) -> pl.Expr:
+        """Spell out the keys, but only on rows that may raise: text is slow to make."""
+        assert step.groups is not None
+        groups, only_unseen = step.groups, bool(np.all(step.known[:-1]))
+        if only_unseen and groups in self._labels:
+            return self._labels[groups]
+        rows = self.group_number(groups) == groups.table.height if only_unseen else bad
+        parts: list[pl.Expr] = []
+        for key in map(self.operand, groups.keys):
+            text = as_text(pl.when(rows).then(key.raw), key.dtype)
+            parts += [pl.lit(f", {key.field.name}=" if parts else f"{key.field.name}=")]
+            parts += [pl.coalesce(text, pl.when(rows).then(pl.lit("null")))]
+        label = self._scope.let(pl.concat_str(parts))
+        if only_unseen:
+            self._labels[groups] = label
+        return label
+
+
+def _as_temporal(point: Point, y: Operand, dtype: pl.DataType) -> tuple[pl.Expr, pl.Expr]:
+    """Round to the dtype's unit. Also tell which values are out of its range."""
+    base = point.base if isinstance(point.base, pl.Expr) else pl.lit(point.base)
+    rest = point.rest.round().clip(-1e30, 1e30).cast(pl.Int128, strict=False)
+    physical = pl.Int32 if isinstance(dtype, pl.Date) else pl.Int64
+    ticks = y.let((base.cast(pl.Int128) + rest).cast(physical, strict=False))
+    if isinstance(dtype, pl.Time):
+        ticks = pl.when(ticks.is_between(0, dtypes.NANOSECONDS_PER_DAY - 1)).then(ticks)
+    return ticks.cast(dtype), y.is_present & ticks.is_null()
+
+
+def invertible_steps(column: Column) -> list[Step]:
+    """Return the steps to undo, last first. A bin or a multi-column output has none."""
+    steps = []
+    while column.step is not None and isinstance(column.step.transform, Invertible):
+        steps.append(column.step)
+        column = column.step.inputs[0]
+    is_binned = column.step is not None and isinstance(column.step.transform, OneToOne)
+    return [] if is_binned else steps
+
+
+def staged(schema: Mapping[str, pl.DataType], unseen: str) -> tuple[Evaluator, StageScope]:
+    scope = StageScope()
+    return Evaluator(
+        scope, {name: (named(name), dtype) for name, dtype in schema.items()}, unseen
+    ), scope
+
+
+@dataclass(frozen=True)
+class Query:
+    """Expressions that read the temporary columns of earlier stages."""
+
+    scope: StageScope
+    exprs: list[pl.Expr]
+
+    def with_columns(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        result = self._prepared(frame).with_columns(self.exprs)
+        return result.drop(self.scope.names) if self.scope.stages else result
+
+    def select(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        return self._prepared(frame).select(self.exprs)
+
+    def _prepared(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        for stage in self.scope.stages:
+            frame = frame.with_columns(stage)
+        return frame

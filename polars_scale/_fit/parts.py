@@ -1,0 +1,100 @@
+"""Running one task for each part of the data, here or on an executor."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import polars as pl
+
+from polars_scale._fit.schema import check_frame
+
+T = TypeVar("T")
+
+AnyFrame: TypeAlias = pl.DataFrame | pl.LazyFrame
+Data: TypeAlias = AnyFrame | Sequence[AnyFrame]
+
+# A path in a serialised plan, after its length. A scan that cannot be read cannot be explained.
+_SCANNED_FILE = re.compile(
+    rb"(?:[\xa0-\xbf]|\xd9.|\xda..)([ -~]+\.(?:parquet|pq|csv|tsv|ipc|arrow|feather|ndjson|jsonl))",
+    re.DOTALL,
+)
+
+
+class Parts:
+    """One frame, or a list of frames with the same columns."""
+
+    def __init__(self, data: Data, executor: Executor | None = None) -> None:
+        self._is_list = isinstance(data, list | tuple)
+        self.frames: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
+        if not self.frames:
+            raise ValueError("the list of parts is empty; check the pattern that found the files")
+        for frame in self.frames:
+            check_frame(frame)
+        if executor is not None and not hasattr(executor, "submit"):
+            raise TypeError(f"`executor` must be a concurrent.futures.Executor, got {executor!r}")
+        self.executor = executor
+        self.schema = self._first_schema()
+
+    def map(self, task: Callable[[int, AnyFrame], T]) -> Iterator[T]:
+        """Yield the result for each part, in order. An error names its part."""
+        if not self._is_list and self.executor is None:
+            yield task(0, self.frames[0])
+            return
+        jobs = [partial(_on_part, task, self.schema, *part) for part in enumerate(self.frames)]
+        if self.executor is None:
+            yield from (job() for job in jobs)
+            return
+        futures = deque(self.executor.submit(job) for job in jobs)
+        try:
+            while futures:
+                yield futures.popleft().result()
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def _first_schema(self) -> pl.Schema:
+        """Return the schema of the first part with rows: an empty file may have any."""
+        if not self._is_list:
+            return self.frames[0].collect_schema()
+        heads = (_on_part(_head, None, *part) for part in enumerate(self.frames))
+        widest = pl.DataFrame()
+        for head in heads:
+            if head.height:
+                return head.schema
+            widest = max(widest, head, key=lambda frame: frame.width)
+        return widest.schema
+
+
+def _head(_: int, part: AnyFrame) -> pl.DataFrame:
+    return part.lazy().head(1).collect()
+
+
+def _on_part(
+    task: Callable[[int, AnyFrame], T], schema: pl.Schema | None, index: int, part: AnyFrame
+) -> T:
+    try:
+        if schema is not None and list(part.collect_schema().items()) != list(schema.items()):
+            part = _conformed(part, schema)
+        return task(index, part)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        found = _SCANNED_FILE.search(part.serialize()) if isinstance(part, pl.LazyFrame) else None
+        path = f" ({found[1].decode()})" if found else ""
+        raise type(error)(f"part {index}{path}: {error}") from error
+
+
+def _conformed(part: AnyFrame, schema: pl.Schema) -> AnyFrame:
+    found = part.collect_schema()
+    differences = [
+        f"{name!r} is {found.get(name, 'absent')} here "
+        f"and {schema.get(name, 'absent')} in the first part"
+        for name in {**schema, **found}
+        if name not in found or name not in schema or found[name] != schema[name]
+    ]
+    if not differences:
+        return part.select(pl.nth([found.names().index(name) for name in schema]))
+    if _head(0, part).is_empty():
+        return pl.DataFrame(schema=schema)
+    raise pl.exceptions.SchemaError(f"it has another schema: {'; '.join(differences)}")

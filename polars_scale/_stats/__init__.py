@@ -1,0 +1,1 @@
+"""Statistics, each in its inline form and as passes whose summaries merge."""

@@ -1,0 +1,157 @@
+"""A fine weighted histogram, for statistics that are found by optimisation.
+
+Its cells depend only on exact quantiles, so that any split of the rows gives the same
+ones. They are narrow by count, by width, near the median and near zero all at once:
+an outlier cannot push the other values into a single cell.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_scale._core.column import Field, Operand
+from polars_scale._core.point import Point
+from polars_scale._stats.base import Learning, Probe, Rows, Stats
+from polars_scale._stats.ordered import OrderStatistic
+from polars_scale._stats.ranks import Sample, narrow
+from polars_scale._stats.values import Values, usable_array
+
+_QUANTILES = 2049
+_GRID = 1024
+# Up to this many values, each is a cell of its own.
+_FEW_VALUES = 4096
+
+
+class Histogram(NamedTuple):
+    """The count, mean and deviation of each occupied cell, measured from `origin`."""
+
+    origin: Any
+    counts: Any
+    means: Any
+    deviations: Any
+
+
+def _origin(low: Any, high: Any) -> Any:
+    """Measure 64-bit integers from their minimum when that keeps all their digits."""
+    is_close = low.dtype.kind != "f" and int(high) - int(low) < 2**53
+    return low if is_close else low.dtype.type(0)
+
+
+def _measure(values: Any, origin: Any) -> Any:
+    return (values - origin if origin else values).astype(float, copy=False)
+
+
+def _quantile_ranks(count: int) -> Any:
+    return np.arange(_QUANTILES) * (count - 1) // (_QUANTILES - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class CellsProbe(Probe):
+    """Each cell's count, and sums of offsets into it and their squares, in cell widths."""
+
+    origin: Any
+    starts: Any
+
+    @classmethod
+    def around(cls, quantiles: Any) -> "CellsProbe":
+        origin = _origin(quantiles[0], quantiles[-1])
+        marks = _measure(quantiles, origin)
+        low, median, high = marks[0], marks[len(marks) // 2], marks[-1]
+        halvings = (high - low) * np.exp2(-np.arange(_GRID) / 16)
+        grids = [marks, np.linspace(low, high, _GRID), median - halvings, median + halvings]
+        sizes = np.abs(marks[marks != 0] + float(origin))
+        sizes = sizes[sizes > 0]
+        if len(sizes):
+            ratios = np.exp(np.linspace(np.log(sizes.min()), np.log(sizes.max()), _GRID))
+            grids += [ratios - float(origin), -ratios - float(origin)]
+        return cls(origin, np.unique(np.concatenate(grids).clip(low, high)))
+
+    def summarise(self, rows: Rows) -> Any:
+        return self.of_sorted(np.sort(usable_array(rows.series)))
+
+    def of_sorted(self, values: Any) -> Any:
+        values = _measure(values, self.origin)
+        firsts = np.searchsorted(values, self.starts)
+        sums = np.zeros((3, len(firsts)))
+        sums[0] = counts = np.diff(firsts, append=len(values))
+        filled = counts > 0
+        offsets = np.repeat(self.starts, counts)
+        np.subtract(values[firsts[0] :], offsets, out=offsets)
+        offsets /= np.repeat(self._widths, counts)
+        sums[1, filled] = np.add.reduceat(offsets, firsts[filled] - firsts[0])
+        sums[2, filled] = np.add.reduceat(
+            np.square(offsets, out=offsets), firsts[filled] - firsts[0]
+        )
+        return sums
+
+    def merge(self, first: Any, second: Any) -> Any:
+        return first + second
+
+    def histogram(self, sums: Any) -> Histogram:
+        filled = sums[0] > 0
+        counts, widths = sums[0, filled], self._widths[filled]
+        means, squares = sums[1:, filled] / counts
+        deviations = np.sqrt((squares - means**2).clip(0))
+        return Histogram(
+            self.origin, counts, self.starts[filled] + means * widths, deviations * widths
+        )
+
+    @property
+    def _widths(self) -> Any:
+        return np.append(np.diff(self.starts), 1.0)
+
+
+def _histogram_of(values: Any) -> Histogram:
+    if len(values) > _FEW_VALUES:
+        cells = CellsProbe.around(values[_quantile_ranks(len(values))])
+        return cells.histogram(cells.of_sorted(values))
+    if not len(values):
+        values = np.zeros(1, values.dtype)
+    origin = _origin(values[0], values[-1])
+    means, counts = np.unique(_measure(values, origin), return_counts=True)
+    return Histogram(origin, counts.astype(float), means, np.zeros(len(means)))
+
+
+class HistogramStatistic(OrderStatistic):
+    @abstractmethod
+    def solve(self, histograms: list[Histogram], low: Point) -> Stats:
+        """Solve for each group, given its histogram and its minimum."""
+
+    @property
+    def rank_count(self) -> int:
+        return _QUANTILES
+
+    def of_values(self, field: Field, values: Values) -> Stats:
+        groups = values.sorted_groups()
+        blank = np.zeros(2, groups[0].dtype)
+        ends = np.array([group[[0, -1]] if len(group) else blank for group in groups])
+        stats = _extent(field, values.counts, ends)
+        return stats | self.solve([_histogram_of(group) for group in groups], stats["min"])
+
+    def stream(self, field: Field, sample: Sample) -> Learning[Stats]:
+        stats = _extent(field, np.array([sample.count]), sample.extremes[None])
+        cells = CellsProbe.around((yield from narrow(sample, _quantile_ranks(sample.count))))
+        return stats | self.solve([cells.histogram((yield cells))], stats["min"])
+
+    def inline_scalar(
+        self, x: Operand, pick: Callable[[Stats], Any], dtype: pl.DataType
+    ) -> pl.Expr:
+        """Solve in Python, as one scalar aggregate: no expression can iterate."""
+        field = x.field
+
+        def solve(series: pl.Series) -> pl.Series:
+            stats = self.of_values(field, Values.of(usable_array(series)))
+            return pl.Series([pick(stats)], dtype=dtype)
+
+        values: pl.Expr = x.point.base
+        return values.map_batches(solve, dtype, returns_scalar=True)
+
+
+def _extent(field: Field, counts: Any, ends: Any) -> Stats:
+    low, high = Point.of(ends[:, 0]), Point.of(ends[:, 1])
+    field.distance(low, high)
+    return {"count": counts, "min": low, "max": high}

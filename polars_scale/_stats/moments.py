@@ -1,0 +1,147 @@
+"""The count, mean and standard deviation of the usable values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_scale._core.column import Field, Operand
+from polars_scale._core.limits import MAX_RANGE
+from polars_scale._core.numbers import replace_zero
+from polars_scale._core.point import Point, to_integers
+from polars_scale._stats.aggregate import AggregateProbe, Block, redo
+from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, take
+
+# Squares of distances outside this range lose digits, or overflow when summed.
+_LEAST_SQUARABLE, _MOST_SQUARABLE = 5e-151, 1e154
+# A plain mean loses three digits of the spread when it is this many spreads from 0.
+_FAR = 1e3
+
+
+def _above_minimum(integers: pl.Expr) -> pl.Expr:
+    # The subtraction may wrap, but read as unsigned it is exact.
+    return (integers - integers.min()).reinterpret(signed=False).cast(pl.Float64)
+
+
+def _plain(block: Block) -> Stats:
+    values = block.values
+    return block.aggregate(count=values.count(), mean=values.mean(), deviation=values.std(ddof=0))
+
+
+def _pivoted(block: Block) -> Stats:
+    """Take moments about the minimum, in units of the range: right at any magnitude."""
+    values = block.values
+    if block.dtype.is_float():
+        unit = (values.max() - values.min()).clip(lower_bound=1e-300)
+        shifted = (values - values.min()) / unit
+        mean, deviation = shifted.mean() * unit, shifted.std(ddof=0) * unit
+    else:
+        mean, deviation = _above_minimum(values).mean(), _above_minimum(values).std(ddof=0)
+    return block.aggregate(min=values.min(), mean=mean, deviation=deviation)
+
+
+def _has_lost_digits(found: Stats) -> Any:
+    size, deviation = np.abs(found["mean"]), found["deviation"]
+    exact = (found["count"] == 0) | ((found["count"] == 1) & (size < 2**52))
+    sound = (size / _FAR <= deviation) & (deviation > _LEAST_SQUARABLE) & (deviation < np.inf)
+    return ~(exact | sound).all(axis=1)
+
+
+class MomentsProbe(AggregateProbe):
+    @classmethod
+    def summarise_block(cls, block: Block) -> list[Stats]:
+        # Most columns are clean and well scaled, so only the others pay for more.
+        found = _plain(block)
+        dirty = ~np.isfinite(found["mean"]).all(axis=1)
+        if dirty.any():
+            redo(found, dirty, _plain(block.only(dirty).finite()))
+        found["min"] = np.zeros(found["mean"].shape, str(block.dtype).lower())
+        inexact = _has_lost_digits(found)
+        if inexact.any():
+            redo(found, inexact, _pivoted(block.only(inexact).finite()))
+        stats = {
+            "count": found["count"].astype(np.int64),
+            "mean": Point.of(found["min"]) + found["mean"],
+            "deviation": found["deviation"],
+        }
+        return [take(stats, i) for i in range(len(dirty))]
+
+    def merge(self, first: Stats, second: Stats) -> Stats:
+        count = first["count"] + second["count"]
+        share = first["count"] / np.maximum(count, 1)
+        other_share = second["count"] / np.maximum(count, 1)
+        a, b, has_first = first["mean"], second["mean"], first["count"] > 0
+        start = Point(
+            np.where(has_first, a.base, b.base), np.where(has_first, a.rest, b.rest), a.whole
+        )
+        with np.errstate(over="ignore", invalid="ignore"):  # `_finish` refuses the result
+            gap = np.where(second["count"] > 0, b - start, 0.0)
+            within = np.hypot(
+                first["deviation"] * np.sqrt(share), second["deviation"] * np.sqrt(other_share)
+            )
+            deviation = np.hypot(within, gap * np.sqrt(share * other_share))
+            return {"count": count, "mean": start + gap * other_share, "deviation": deviation}
+
+
+def _finish(field: Field, stats: Stats) -> Stats:
+    """Check the result, and move as much of the mean into its base as will fit."""
+    mean, deviation = stats["mean"], stats["deviation"]
+    problem = f"has a spread over {MAX_RANGE:g}; divide it by a constant first"
+    field.checked(deviation, bad=~(deviation <= MAX_RANGE), problem=problem)
+    if mean.whole:
+        steps = np.round(mean.rest)
+        base = mean.base + to_integers(steps)
+        return {**stats, "mean": Point(base, mean.rest - steps, whole=True)}
+    base = mean.base + mean.rest
+    rest = (mean.base - base) + mean.rest
+    return {**stats, "mean": Point(base, rest * (np.abs(rest) > deviation * 1e-14))}
+
+
+@dataclass(frozen=True)
+class Moments(Mergeable):
+    """Keeps `deviation`, with `ddof=0` so that it merges, and shows `std`.
+
+    Both are exactly 0 on a constant. Inline, a constant's `std` may be any number, as
+    every distance from its mean is 0.
+    """
+
+    ddof: int = 1
+
+    @property
+    def layout(self) -> dict[str, Kind]:
+        return {"count": "count", "mean": "point", "deviation": "number"}
+
+    def inline(self, x: Operand) -> Stats:
+        values = x.usable
+        if x.point.whole:
+            shifted = _above_minimum(values)
+            mean = Point(values.min(), shifted.mean(), whole=True)
+            std = shifted.std(self.ddof).fill_null(0)
+            return {"count": values.count(), "mean": mean, "std": std}
+        low, high = values.min(), values.max()
+        # A sum rounds, so a constant's mean needs clipping to come out exact.
+        centre = values.mean().clip(low, high)
+        if x.dtype.is_float():
+            fits = replace_zero(high - low, 1.0).is_between(
+                _LEAST_SQUARABLE, _MOST_SQUARABLE / values.len().sqrt()
+            )
+            problem = (
+                "has a range outside 1e-150 to 1e150, where squares overflow; "
+                "use ps.fit_transform, or multiply it by a constant first"
+            )
+            centre = x.field.checked(centre, bad=~fits, problem=problem)
+        # Only a huge constant gets past the check above with a deviation that is not finite.
+        std = values.std(self.ddof).replace([np.inf, np.nan, None], 0.0)
+        return {"count": values.count(), "mean": Point(centre.fill_null(0)), "std": std}
+
+    def view(self, stats: Stats) -> Stats:
+        count = stats["count"]
+        widening = np.sqrt(count / np.maximum(count - self.ddof, 1)) * (count > self.ddof)
+        return {"count": count, "mean": stats["mean"], "std": stats["deviation"] * widening}
+
+    def learn(self, field: Field, source: Source) -> Learning[Stats]:
+        return _finish(field, (yield MomentsProbe()))
+
+    def combine(self, field: Field, old: Stats, new: Stats) -> Stats:
+        return _finish(field, MomentsProbe().merge(old, new))

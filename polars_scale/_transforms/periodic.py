@@ -1,0 +1,150 @@
+"""Positions within a cycle, taken on local wall time."""
+
+import datetime as dt
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from polars_scale._core import arguments, dtypes
+from polars_scale._core.column import Field, Operand
+from polars_scale._core.dtypes import NANOSECONDS_PER_DAY as DAY
+from polars_scale._core.limits import MAX_BINS, MAX_COLUMNS
+from polars_scale._stats.base import Stats
+from polars_scale._transforms.base import Mapping, Parameters, Transform
+
+_CALENDAR_DTYPES = {
+    "day": (pl.Datetime, pl.Time, pl.Duration),
+    "week": (pl.Datetime, pl.Date, pl.Duration),
+    "year": (pl.Datetime, pl.Date),
+}
+
+
+def _wall_time(x: Operand) -> pl.Expr:
+    """Return naive local time, in the time zone that the transform was fitted in."""
+    zone = getattr(x.field.dtype, "time_zone", None)
+    if zone:
+        return x.let(x.raw.dt.convert_time_zone(zone).dt.replace_time_zone(None))
+    return x.raw.cast(pl.Datetime("ms")) if isinstance(x.dtype, pl.Date) else x.raw
+
+
+def _since_midnight(wall_time: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    tick = dtypes.tick(pl.Datetime("ms") if isinstance(dtype, pl.Date) else dtype)
+    return wall_time.to_physical() % (DAY // tick) * tick
+
+
+@dataclass(frozen=True)
+class Cyclic(Transform):
+    name = "cyclic"
+
+    period: str | float
+    harmonics: int
+
+    def __post_init__(self) -> None:
+        self._settle(harmonics=arguments.integer("harmonics", self.harmonics, 1, MAX_COLUMNS // 2))
+        message = f"`period` must be a number above 0, 'day', 'week' or 'year', got {self.period!r}"
+        if isinstance(self.period, str):
+            if self.period not in _CALENDAR_DTYPES:
+                raise ValueError(message)
+        elif arguments.number("period", self.period) <= 0:
+            raise ValueError(message)
+        else:
+            self._settle(period=arguments.exact_number("period", self.period))
+
+    def check(self, field: Field) -> None:
+        if isinstance(self.period, str):
+            allowed = _CALENDAR_DTYPES[self.period]
+            if not isinstance(field.dtype, allowed):
+                needed = f"{' or '.join(map(str, allowed))} for period {self.period!r}"
+                raise self.wrong_dtype(field, needed, "cast it, or give another period")
+        elif field.dtype.is_temporal():
+            remedy = "give 'day', 'week' or 'year' as the period"
+            raise self.wrong_dtype(field, f"a numeric column for period {self.period!r}", remedy)
+        else:
+            super().check(field)
+
+    def outputs(self, inputs: Sequence[Field], stats: Stats) -> list[Field]:
+        (field,) = inputs
+        return [
+            Field(f"{field.name}_{wave}{k if k > 1 else ''}", dtypes.float_output(field.dtype))
+            for k in range(1, self.harmonics + 1)
+            for wave in ("sin", "cos")
+        ]
+
+    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
+        (x,) = xs
+        period = self.period
+        turns = x.let(_calendar_turns(x, period) if isinstance(period, str) else _turns(x, period))
+        angles = [turns * (math.tau * k) for k in range(1, self.harmonics + 1)]
+        return [wave for angle in angles for wave in (angle.sin(), angle.cos())]
+
+
+def _turns(x: Operand, period: float) -> pl.Expr:
+    """Return how far through its cycle each number is."""
+    length, scale = period.as_integer_ratio()
+    if dtypes.is_whole(x.dtype) and length < 2**63:
+        rest = x.raw % length
+        if scale > 1:
+            rest = rest.cast(pl.Int128) * (scale % length) % length
+        return x.divide(rest.cast(pl.Float64), float(length))
+    cycles = x.divide(x.value, float(period)).floor()
+    return x.divide(x.value - cycles * float(period), float(period))
+
+
+def _calendar_turns(x: Operand, period: str) -> pl.Expr:
+    wall_time = _wall_time(x)
+    if isinstance(x.dtype, pl.Duration):
+        return _turns(
+            Operand(Field(x.field.name, pl.Int64()), wall_time.to_physical(), x),
+            (7 if period == "week" else 1) * DAY // dtypes.tick(x.dtype),
+        )
+    day = x.divide(_since_midnight(wall_time, x.dtype).cast(pl.Float64), float(DAY))
+    if period == "day":
+        return day
+    if period == "week":
+        return x.divide(wall_time.dt.weekday() - 1 + day, 7.0)
+    days_in_year = wall_time.dt.is_leap_year().cast(pl.Float64) + 365
+    return (wall_time.dt.ordinal_day() - 1 + day) / days_in_year
+
+
+@dataclass(frozen=True)
+class TimeOfDay(Mapping):
+    name = "time_of_day"
+
+    every: Any
+
+    def __post_init__(self) -> None:
+        if not DAY / MAX_BINS <= self._nanoseconds <= DAY:
+            raise ValueError(
+                f"`every` must be at most a day, and make at most {MAX_BINS:,} slots, "
+                f"got {self.every!r}"
+            )
+
+    @property
+    def _nanoseconds(self) -> int:
+        if isinstance(self.every, dt.timedelta):
+            return self.every // dt.timedelta(microseconds=1) * 1000
+        message = f"`every` must be a timedelta or a duration such as '15m', got {self.every!r}"
+        if not isinstance(self.every, str):
+            raise TypeError(message)
+        try:
+            later = pl.Series([0], dtype=pl.Datetime("ns")).dt.offset_by(self.every)
+        except pl.exceptions.PolarsError:
+            raise ValueError(message) from None
+        return int(later.to_physical().item())
+
+    def check(self, field: Field) -> None:
+        if not isinstance(field.dtype, pl.Time | pl.Datetime):
+            remedy = "parse or cast it first, as with .str.to_datetime()"
+            raise self.wrong_dtype(field, "a Time or Datetime column", remedy)
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return pl.UInt32()
+
+    def known_outputs(self) -> Sequence[int]:
+        return range(-(-DAY // self._nanoseconds))
+
+    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
+        return (_since_midnight(_wall_time(x), x.dtype) // self._nanoseconds).cast(pl.UInt32)

@@ -1,0 +1,131 @@
+"""Powers, products and norms. They work in Float64, so integers never wrap."""
+
+import math
+import operator
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations, combinations_with_replacement, product
+
+import polars as pl
+
+from polars_scale._core import arguments, dtypes
+from polars_scale._core.column import Field, Operand
+from polars_scale._core.limits import check_column_count
+from polars_scale._core.numbers import replace_zero
+from polars_scale._stats.base import Stats
+from polars_scale._transforms.base import Parameters, Transform
+
+# Any number from 2 up overflows Float64 beyond this power.
+_MAX_DEGREE = 1023
+
+
+@dataclass(frozen=True)
+class Products(Transform):
+    rereads_inputs = False
+
+    @abstractmethod
+    def terms(self, width: int) -> Iterable[dict[int, int]]:
+        """For each output, give the power of each input in it, by position."""
+
+    def outputs(self, inputs: Sequence[Field], stats: Stats) -> list[Field]:
+        return [
+            Field(
+                "*".join(inputs[i].name + (f"^{k}" if k > 1 else "") for i, k in term.items()),
+                dtypes.float_output(*(inputs[i].dtype for i in term)),
+            )
+            for term in self.terms(len(inputs))
+        ]
+
+    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
+        def power(value: pl.Expr, k: int) -> pl.Expr:
+            return reduce(operator.mul, [value] * k) if k <= 4 else value.pow(float(k))
+
+        return [
+            reduce(operator.mul, (power(xs[i].value, k) for i, k in term.items()))
+            for term in self.terms(len(xs))
+        ]
+
+
+@dataclass(frozen=True)
+class Poly(Products):
+    name = "poly"
+
+    degree: int
+
+    def __post_init__(self) -> None:
+        self._settle(degree=arguments.integer("degree", self.degree, 2, _MAX_DEGREE))
+
+    def terms(self, width: int) -> Iterable[dict[int, int]]:
+        return ({0: k} for k in range(2, self.degree + 1))
+
+
+@dataclass(frozen=True)
+class Polynomial(Poly):
+    name = "polynomial"
+    reads_across = True
+
+    interaction_only: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(interaction_only=arguments.flag("interaction_only", self.interaction_only))
+
+    def terms(self, width: int) -> Iterable[dict[int, int]]:
+        degrees = range(2, self.degree + 1)
+        count = sum(
+            math.comb(width if self.interaction_only else width + k - 1, k) for k in degrees
+        )
+        check_column_count(count, f"a polynomial of degree {self.degree} in {width:,} columns")
+        choose = combinations if self.interaction_only else combinations_with_replacement
+        return (Counter(factors) for k in degrees for factors in choose(range(width), k))
+
+
+@dataclass(frozen=True)
+class Interact(Products):
+    name = "interact"
+    reads_across = True
+
+    left: int
+    """How many of the inputs are on the left."""
+
+    def __post_init__(self) -> None:
+        self._settle(left=arguments.integer("left", self.left, 0))
+
+    def for_sides(self, widths: Sequence[int]) -> Transform:
+        return Interact(widths[0])
+
+    def terms(self, width: int) -> Iterable[dict[int, int]]:
+        right = width - self.left
+        check_column_count(self.left * right, f"interact of {self.left:,} with {right:,} columns")
+        return ({a: 1, b: 1} for a, b in product(range(self.left), range(self.left, width)))
+
+
+@dataclass(frozen=True)
+class NormalizeRows(Transform):
+    name = "normalize_rows"
+    reads_across = True
+
+    norm: str
+
+    def __post_init__(self) -> None:
+        arguments.choice("norm", self.norm, ("l1", "l2", "max"))
+
+    def outputs(self, inputs: Sequence[Field], stats: Stats) -> list[Field]:
+        return [Field(field.name, dtypes.float_output(field.dtype)) for field in inputs]
+
+    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
+        let = xs[0].let
+        # An infinity is left out of the norm. Null and NaN are not: the norm is unknown.
+        sizes = [pl.when(x.value.abs() == math.inf).then(0.0).otherwise(x.value.abs()) for x in xs]
+        # In units of the largest, squares neither overflow nor vanish.
+        peak = let(replace_zero(pl.max_horizontal(sizes), 1.0))
+        shares = [size / peak for size in sizes]
+        if self.norm == "l2":
+            norm = pl.sum_horizontal((share.pow(2) for share in shares), ignore_nulls=False).sqrt()
+        else:
+            norm = pl.sum_horizontal(shares, ignore_nulls=False)
+        norm = let(norm * 0 + 1 if self.norm == "max" else replace_zero(norm, 1.0))
+        return [x.value / peak / norm for x in xs]
