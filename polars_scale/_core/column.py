@@ -11,9 +11,11 @@ import polars as pl
 from polars_scale._core import dtypes
 from polars_scale._core.guard import alarm, require
 from polars_scale._core.limits import MAX_RANGE
-from polars_scale._core.numbers import Number, as_float, as_unbounded, is_expr, times
+from polars_scale._core.numbers import Number, as_float, as_unbounded, is_expr
 from polars_scale._core.point import Point
 from polars_scale._core.scope import Scope
+
+_TOO_WIDE = f"has a range over {MAX_RANGE:g}; divide it by a constant first"
 
 
 def named(name: str) -> pl.Expr:
@@ -50,8 +52,16 @@ class Field:
             distance = high - low
         if high.whole:
             return distance
-        problem = f"has a range over {MAX_RANGE:g}; divide it by a constant first"
-        return self.checked(distance, bad=distance > MAX_RANGE, problem=problem)
+        return self.checked(distance, bad=distance > MAX_RANGE, problem=_TOO_WIDE)
+
+    def is_constant(self, range_: Number) -> Number:
+        """Tell whether a range is 0, refusing one that later arithmetic would overflow."""
+        if not is_expr(range_):
+            return self.checked(range_, bad=range_ > MAX_RANGE, problem=_TOO_WIDE) == 0
+        # Both tests in one mention of the range, as each mention reads the column twice.
+        verdicts = ["1", "0", f"column {self.name!r} {_TOO_WIDE}"]
+        verdict = range_.bin_intervals([0.0, MAX_RANGE], labels=verdicts, right_closed=True)
+        return verdict.cast(pl.String).cast(pl.Float64) == 1
 
     def between(self, low: Point, high: Point, numerator: Number, denominator: Number) -> Point:
         """Go a fraction of the way from one of the column's values to another.
@@ -136,22 +146,6 @@ class Operand:
 
     def null_if_missing(self, result: pl.Expr) -> pl.Expr:
         return pl.when(self.is_present).then(result)
-
-    def divide(self, numerator: pl.Expr, divisor: Number, *, exact: bool = True) -> pl.Expr:
-        """Divide in order, so that `divisor / divisor` is exactly 1 in any batch.
-
-        Polars divides by a scalar by multiplying with its reciprocal, except on a
-        single row, and that makes 49 / 49 less than 1. Without `exact` the result may
-        be off by that much, which is quicker.
-        """
-        if is_expr(divisor) and not exact:
-            return numerator.truediv(divisor)
-        if is_expr(divisor) or not 1e-300 < abs(divisor) < 1e300:
-            return numerator.truediv(self.raw.is_null().cast(pl.Float64) + divisor)
-        reciprocal = 1 / divisor
-        correction = 1 / (divisor * reciprocal) if exact else 1
-        result: pl.Expr = times(times(numerator, reciprocal), correction)
-        return result
 
     def _as_exact_float(self) -> pl.Expr:
         message = (

@@ -1,6 +1,7 @@
 """Ascending positions, such as bin edges, and the search for a value among them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,13 +74,31 @@ class InlineLadder(Ladder):
     size: Number
 
     def at(self, rung: pl.Expr) -> Point:
+        return self._each(lambda part: part.gather(rung))
+
+    def shared(self, x: Operand) -> "InlineLadder":
+        """Compute the rungs once, by padding them to the length of the column."""
+        rows = x.raw.len().cast(pl.Int64)
+        # A column of one row holds only the first rung, but then the two are equal.
+        kept = pl.int_range(self.size).clip(upper_bound=rows - 1)
+
+        def once(part: pl.Expr) -> pl.Expr:
+            padded = x.let(part.gather(pl.int_range(rows), null_on_oob=True))
+            return padded.gather(kept, null_on_oob=True)
+
+        return InlineLadder(self._each(once), self.size)
+
+    def _each(self, change: Callable[[pl.Expr], pl.Expr]) -> Point:
         base, rest, whole = self.rungs.base, self.rungs.rest, self.rungs.whole
-        return Point(base.gather(rung), rest if is_literal(rest, 0) else rest.gather(rung), whole)
+        return Point(change(base), rest if is_literal(rest, 0) else change(rest), whole)
 
     def count_below(self, x: Operand, *, or_at: bool) -> pl.Expr:
         rungs = self.rungs.value
         if self.rungs.whole:
-            rest = self.rungs.rest.ceil() if or_at else self.rungs.rest.floor()
+            # The least integer that passes each rung, or the greatest that does not. The cast
+            # restores the dtype, which a look-up loses in a `group_by` with no groups.
+            rest = self.rungs.rest.cast(pl.Float64, strict=False) + 0.0
+            rest = rest.ceil() if or_at else rest.floor()
             rungs = self.rungs.base.cast(pl.Int128) + rest.cast(pl.Int128)
             rungs = rungs.cast(dtypes.working_dtype(x.dtype))
         # One chunk: the streaming engine splits the rungs, and then searches 5x slower.

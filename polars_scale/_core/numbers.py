@@ -64,5 +64,20 @@ def minus(value: Number, term: Number) -> Number:
     return value if is_literal(term, 0) else value - term
 
 
+def divide(numerator: pl.Expr, divisor: Number, *, exact: bool = True) -> pl.Expr:
+    """Divide in order, so that `divisor / divisor` is exactly 1, in a batch of any size.
+
+    Polars divides by a scalar by multiplying with its reciprocal, except on a single row,
+    and that makes 49 / 49 less than 1. Without `exact` the result may be off by that
+    much, which is quicker.
+    """
+    if is_expr(divisor) and not exact:
+        return numerator / divisor
+    if is_expr(divisor) or not 1e-300 < abs(divisor) < 1e300:
+        return 1 / (divisor / numerator)
+    reciprocal = 1 / divisor
+    return times(times(numerator, reciprocal), 1 / (divisor * reciprocal) if exact else 1)
+
+
 def times(value: Number, factor: Number) -> Number:
     return value if is_literal(factor, 1) else value * factor

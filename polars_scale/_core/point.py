@@ -31,6 +31,8 @@ class Point:
     base: Number
     rest: Number = 0.0
     whole: bool = False
+    is_minimum: bool = False
+    """Whether the base is an inline minimum, which allows a quicker subtraction."""
 
     @classmethod
     def of(cls, values: Any) -> "Point":
@@ -40,6 +42,9 @@ class Point:
     def __sub__(self, other: "Point") -> Number:
         if self.whole and other.whole and not is_expr(self.base, other.base):
             gap = as_float(self.base - other.base)
+        elif other.whole and other.is_minimum:
+            # This may wrap, but it is never negative, so read as unsigned it is exact.
+            gap = (self.base - other.base).reinterpret(signed=False).cast(pl.Float64)
         elif other.whole:
             (high, low), (other_high, other_low) = self._halves(), other._halves()
             gap = plus(minus(high, other_high), minus(low, other_low))
@@ -48,7 +53,7 @@ class Point:
         return plus(gap, minus(self.rest, other.rest))
 
     def __add__(self, distance: Number) -> "Point":
-        return Point(self.base, plus(distance, self.rest), self.whole)
+        return Point(self.base, plus(distance, self.rest), self.whole, self.is_minimum)
 
     def __getitem__(self, rows: Any) -> "Point":
         rest = self.rest[rows] if isinstance(self.rest, np.ndarray) else self.rest
@@ -60,8 +65,7 @@ class Point:
         return plus(self._float_base(), self.rest)
 
     def is_past(self, other: "Point", *, or_at: bool) -> Number:
-        plain = not (self.whole or other.whole) and is_literal(self.rest, 0)
-        if plain and is_literal(other.rest, 0):
+        if self.whole == other.whole and is_literal(self.rest, 0) and is_literal(other.rest, 0):
             return self.base >= other.base if or_at else self.base > other.base
         return self - other >= 0 if or_at else self - other > 0
 

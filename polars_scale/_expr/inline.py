@@ -69,12 +69,19 @@ def _shared_parameters(transform: Transform, stats: Stats, x: Operand) -> dict[s
 
 
 def _exprs_of(values: dict[str, Any]) -> dict[str, Any]:
-    bases = {name: v.base if isinstance(v, Point) else v for name, v in values.items()}
-    return {name: base for name, base in bases.items() if is_expr(base)}
+    flat = dict(values)
+    for name, value in values.items():
+        if isinstance(value, Point):
+            flat[name], flat[f"{name}.rest"] = value.base, value.rest
+    return {name: value for name, value in flat.items() if is_expr(value)}
 
 
 def _replaced(values: dict[str, Any], exprs: dict[str, pl.Expr]) -> dict[str, Any]:
-    return values | {
-        name: Point(expr, whole=values[name].whole) if isinstance(values[name], Point) else expr
-        for name, expr in exprs.items()
-    }
+    def replaced(name: str, value: Any) -> Any:
+        if not isinstance(value, Point):
+            return exprs.get(name, value)
+        return Point(
+            exprs.get(name, value.base), exprs.get(f"{name}.rest", value.rest), value.whole
+        )
+
+    return {name: replaced(name, value) for name, value in values.items()}

@@ -53,7 +53,7 @@ class Fitted:
         --------
         >>> fitted = ps.fit(pl.DataFrame({"x": [0, 10]}), pl.col("x").scale.bin(2))
         >>> fitted.stats.select("statistic", "value").rows()
-        [('min', 0.0), ('max', 10.0), ('edges', 5.0)]
+        [('min', 0.0), ('max', 10.0), ('range', 10.0), ('edges', 5.0)]
         """
         return report.stats_table(self._outputs)
 

@@ -84,8 +84,6 @@ def _rows(step: Step, stats: Stats, groups: pl.Series) -> Iterator[dict[str, Any
     for name, values in step.transform.report(
         statistic.view(stats) if statistic else {}, step.field
     ).items():
-        if name == "known":
-            continue
         owner, index, text = np.arange(len(groups)), None, None
         if isinstance(values, pl.Series):
             owner, index = enumerate_ragged(np.array([len(values)]))

@@ -29,7 +29,8 @@ class Exponent(HistogramStatistic):
 
     def inline(self, x: Operand) -> Stats:
         lmbda = self.inline_scalar(x, lambda stats: stats["lmbda"].item(), pl.Float64())
-        return {**Extent().inline(x), "lmbda": lmbda}
+        extent = Extent().inline(x)
+        return {"min": extent["min"], "max": extent["max"], "lmbda": lmbda}
 
     def solve(self, histograms: list[Histogram], low: Point) -> Stats:
         lmbda = np.ones(len(histograms))

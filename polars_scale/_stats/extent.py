@@ -1,14 +1,36 @@
 """The least and greatest usable values."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.point import Point
 from polars_scale._stats.aggregate import AggregateProbe, Block, redo
 from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, take
+
+
+def loose_extremes(x: Operand) -> tuple[pl.Expr, pl.Expr]:
+    """Return the inline minimum and maximum, which mean nothing if no value is usable."""
+    values = x.point.base
+    if not x.dtype.is_float():
+        return values.min(), values.max()
+    # Each skips NaN by itself and has one infinity to leave out: half the work of a full mask.
+    return pl.when(values > -math.inf).then(values).min(), pl.when(values < math.inf).then(
+        values
+    ).max()
+
+
+def inline_range(x: Operand) -> pl.Expr:
+    low, high = loose_extremes(x)
+    whole = x.point.whole
+    # `max_horizontal` skips null and NaN, so no usable value gives 0.
+    return pl.max_horizontal(
+        Point(high, whole=whole) - Point(low, 0.0, whole, is_minimum=True), 0.0
+    )
 
 
 class ExtentProbe(AggregateProbe):
@@ -48,11 +70,16 @@ class Extent(Mergeable):
         return {"known": "flag", "min": "point", "max": "point"}
 
     def inline(self, x: Operand) -> Stats:
+        whole = x.point.whole
         return {
-            "known": x.is_usable.any(),
-            "min": Point(x.usable.min().fill_null(0), whole=x.point.whole),
-            "max": Point(x.usable.max().fill_null(0), whole=x.point.whole),
+            "min": Point(x.usable.min().fill_null(0), 0.0, whole, is_minimum=True),
+            "max": Point(x.usable.max().fill_null(0), whole=whole),
+            "range": inline_range(x),
         }
+
+    def view(self, stats: Stats) -> Stats:
+        with np.errstate(over="ignore"):
+            return {"min": stats["min"], "max": stats["max"], "range": stats["max"] - stats["min"]}
 
     def learn(self, field: Field, source: Source) -> Learning[Stats]:
         stats: Stats = yield ExtentProbe()

@@ -12,6 +12,7 @@ from polars_scale._core.numbers import replace_zero
 from polars_scale._core.point import Point, to_integers
 from polars_scale._stats.aggregate import AggregateProbe, Block, redo
 from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, take
+from polars_scale._stats.extent import inline_range, loose_extremes
 
 # Squares of distances outside this range lose digits, or overflow when summed.
 _LEAST_SQUARABLE, _MOST_SQUARABLE = 5e-151, 1e154
@@ -20,8 +21,7 @@ _FAR = 1e3
 
 
 def _above_minimum(integers: pl.Expr) -> pl.Expr:
-    # The subtraction may wrap, but read as unsigned it is exact.
-    return (integers - integers.min()).reinterpret(signed=False).cast(pl.Float64)
+    return Point(integers, whole=True) - Point(integers.min(), whole=True, is_minimum=True)
 
 
 def _plain(block: Block) -> Stats:
@@ -116,21 +116,22 @@ class Moments(Mergeable):
         values = x.usable
         if x.point.whole:
             shifted = _above_minimum(values)
-            mean = Point(values.min(), shifted.mean(), whole=True)
+            mean = Point(values.min(), shifted.mean(), whole=True, is_minimum=True)
             std = shifted.std(self.ddof).fill_null(0)
             return {"count": values.count(), "mean": mean, "std": std}
-        low, high = values.min(), values.max()
         # A sum rounds, so a constant's mean needs clipping to come out exact.
-        centre = values.mean().clip(low, high)
+        centre = values.mean().clip(*loose_extremes(x))
         if x.dtype.is_float():
-            fits = replace_zero(high - low, 1.0).is_between(
-                _LEAST_SQUARABLE, _MOST_SQUARABLE / values.len().sqrt()
+            fits = replace_zero(inline_range(x), 1.0).is_between(
+                _LEAST_SQUARABLE, _MOST_SQUARABLE / x.raw.len().sqrt()
             )
             problem = (
                 "has a range outside 1e-150 to 1e150, where squares overflow; "
                 "use ps.fit_transform, or multiply it by a constant first"
             )
             centre = x.field.checked(centre, bad=~fits, problem=problem)
+            # The same mask in other words, as a lazy query would buffer a column to share it.
+            values = pl.when(x.value.is_between(-np.inf, np.inf, "none")).then(x.value)
         # Only a huge constant gets past the check above with a deviation that is not finite.
         std = values.std(self.ddof).replace([np.inf, np.nan, None], 0.0)
         return {"count": values.count(), "mean": Point(centre.fill_null(0)), "std": std}

@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.ladder import InlineLadder, Ragged, enumerate_ragged
-from polars_scale._core.numbers import Number, as_unbounded, where
+from polars_scale._core.numbers import Number, as_unbounded
 from polars_scale._core.point import Point
 from polars_scale._stats.base import Kind, Learning, Stats
 from polars_scale._stats.ordered import OrderStatistic
@@ -26,9 +26,12 @@ class Levels(NamedTuple):
 
     def ranks(self, count: Number) -> tuple[Number, Number, Number]:
         """Return the ranks on each side, and the numerator of the way between them."""
-        scaled = where(count > 0, count - 1, 0) * self.numerator
-        lower, part = scaled // self.denominator, scaled % self.denominator
-        return lower, where(part > 0, lower + 1, lower), part
+        scaled = (count.clip(1) - 1) * self.numerator
+        return (
+            scaled // self.denominator,
+            (scaled + self.denominator - 1) // self.denominator,
+            scaled % self.denominator,
+        )
 
 
 class _SortedColumn:
@@ -41,11 +44,20 @@ class _SortedColumn:
 
     def quantiles(self, levels: Levels) -> Point:
         lower, upper, part = levels.ranks(self.count)
-        return self._field.between(self.at(lower), self.at(upper), part, levels.denominator)
+        # In a struct, as each further look-up would slow the planning of a lazy query.
+        table = pl.struct(
+            lower=self._at(lower), upper=self._at(upper), part=part, whole=levels.denominator
+        )
+        lower, upper = (Point(pl.field(end), whole=self._whole) for end in ("lower", "upper"))
+        part = pl.field("part")
+        point = self._field.between(lower, upper, part, part * 0 + pl.field("whole"))
+        base = table.struct.with_fields(lower=point.base).struct.field("lower")
+        if not self._whole:
+            return Point(base)
+        return Point(base, table.struct.with_fields(part=point.rest).struct.field("part"), True)
 
-    def at(self, ranks: pl.Expr) -> Point:
-        values = self._values.gather(ranks.cast(pl.Int64), null_on_oob=True)
-        return Point(values.fill_null(0), whole=self._whole)
+    def _at(self, ranks: pl.Expr) -> pl.Expr:
+        return self._values.gather(ranks.cast(pl.Int64), null_on_oob=True).fill_null(0)
 
 
 class _Quantiles(OrderStatistic):
@@ -94,7 +106,7 @@ class Quantiles(_Quantiles):
         return 2 * len(self.levels)
 
     def inline(self, x: Operand) -> Stats:
-        stats: Stats = {"count": x.usable.count()}
+        stats: Stats = {"count": x.is_usable.sum()}
         if not x.point.whole:
             for name, level in self.levels:
                 found = x.usable.quantile(level, "linear").fill_null(0)
@@ -139,7 +151,7 @@ class QuantileEdges(_Quantiles):
     def inline(self, x: Operand) -> Stats:
         column = _SortedColumn(x)
         steps = pl.int_range(1, self.bins)
-        edges = column.quantiles(Levels(steps, steps * 0 + self.bins))
+        edges = column.quantiles(Levels(steps, pl.lit(self.bins)))
         low, high = (Point(end, whole=x.point.whole) for end in (x.usable.min(), x.usable.max()))
         return {"min": low, "max": high, "edges": InlineLadder(edges, self.bins - 1)}
 
@@ -178,8 +190,8 @@ class Knots(_Quantiles):
         column = _SortedColumn(x)
         size = self.sizes({"count": column.count})
         steps = pl.int_range(size)
-        knots = column.quantiles(Levels(steps, steps * 0 + (size - 1)))
-        return {"count": column.count, "knots": InlineLadder(knots, size)}
+        knots = column.quantiles(Levels(steps, size - 1))
+        return {"count": column.count, "knots": InlineLadder(knots, size).shared(x)}
 
     def _levels(self, counts: Any) -> tuple[Any, Levels]:
         sizes = self.sizes({"count": counts})

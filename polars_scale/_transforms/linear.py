@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_scale._core import arguments
 from polars_scale._core.column import Field, Operand
-from polars_scale._core.numbers import larger, minus, plus, replace_zero, times, where
+from polars_scale._core.numbers import divide, larger, minus, plus, replace_zero, times, where
 from polars_scale._core.point import Point
 from polars_scale._stats.base import Statistic, Stats
 from polars_scale._stats.extent import Extent
@@ -42,19 +42,18 @@ class MinMax(Invertible):
         return Extent()
 
     def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        low, high = stats["min"], stats["max"]
-        constant = low.base == high.base
+        constant = field.is_constant(stats["range"])
         midpoint = self.low / 2 + self.high / 2
         return {
-            "min": low,
-            "range": replace_zero(field.distance(low, high), 1.0),
+            "min": stats["min"],
+            "range": replace_zero(stats["range"], 1.0),
             "start": where(constant, midpoint, self.low),
             "end": where(constant, midpoint + (self.high - self.low), self.high),
         }
 
     def formula(self, x: Operand, p: Parameters) -> pl.Expr:
         width = self.high - self.low
-        unit = x.divide(x - p.min, p.range)
+        unit = divide(x - p.min, p.range)
         if self.low + width == self.high:
             y: pl.Expr = plus(times(unit, width), p.start)
         else:
@@ -65,7 +64,7 @@ class MinMax(Invertible):
         return y.clip(self.low, self.high) if self.clip else y
 
     def inverse(self, y: Operand, p: Parameters) -> Point:
-        point: Point = p.min + y.divide(minus(y.value, p.start), self.high - self.low) * p.range
+        point: Point = p.min + divide(minus(y.value, p.start), self.high - self.low) * p.range
         return point
 
 
@@ -86,7 +85,7 @@ class ZScore(Invertible):
         return {"mean": stats["mean"], "std": replace_zero(stats["std"], 1.0)}
 
     def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return x.divide(x - p.mean, p.std, exact=False)
+        return divide(x - p.mean, p.std, exact=False)
 
     def inverse(self, y: Operand, p: Parameters) -> Point:
         point: Point = p.mean + y.value * p.std
@@ -122,7 +121,7 @@ class MaxAbs(Invertible):
         return {"peak": replace_zero(larger(-stats["min"].value, stats["max"].value), 1.0)}
 
     def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return x.divide(x.value, p.peak)
+        return divide(x.value, p.peak)
 
     def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
         return y.value.mul(p.peak)
@@ -131,6 +130,7 @@ class MaxAbs(Invertible):
 @dataclass(frozen=True)
 class Robust(Invertible):
     name = "robust"
+    shares_parameters = True
     takes_temporal = True
 
     quantiles: tuple[float, float]
@@ -147,7 +147,7 @@ class Robust(Invertible):
         return {"median": stats["median"], "spread": replace_zero(spread, 1.0)}
 
     def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return x.divide(x - p.median, p.spread)
+        return divide(x - p.median, p.spread)
 
     def inverse(self, y: Operand, p: Parameters) -> Point:
         point: Point = p.median + y.value * p.spread

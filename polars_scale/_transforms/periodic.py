@@ -12,6 +12,7 @@ from polars_scale._core import arguments, dtypes
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.dtypes import NANOSECONDS_PER_DAY as DAY
 from polars_scale._core.limits import MAX_BINS, MAX_COLUMNS
+from polars_scale._core.numbers import divide
 from polars_scale._stats.base import Stats
 from polars_scale._transforms.base import Mapping, Parameters, Transform
 
@@ -88,9 +89,9 @@ def _turns(x: Operand, period: float) -> pl.Expr:
         rest = x.raw % length
         if scale > 1:
             rest = rest.cast(pl.Int128) * (scale % length) % length
-        return x.divide(rest.cast(pl.Float64), float(length))
-    cycles = x.divide(x.value, float(period)).floor()
-    return x.divide(x.value - cycles * float(period), float(period))
+        return divide(rest.cast(pl.Float64), float(length))
+    cycles = divide(x.value, float(period)).floor()
+    return divide(x.value - cycles * float(period), float(period))
 
 
 def _calendar_turns(x: Operand, period: str) -> pl.Expr:
@@ -100,11 +101,11 @@ def _calendar_turns(x: Operand, period: str) -> pl.Expr:
             Operand(Field(x.field.name, pl.Int64()), wall_time.to_physical(), x),
             (7 if period == "week" else 1) * DAY // dtypes.tick(x.dtype),
         )
-    day = x.divide(_since_midnight(wall_time, x.dtype).cast(pl.Float64), float(DAY))
+    day = divide(_since_midnight(wall_time, x.dtype).cast(pl.Float64), float(DAY))
     if period == "day":
         return day
     if period == "week":
-        return x.divide(wall_time.dt.weekday() - 1 + day, 7.0)
+        return divide(wall_time.dt.weekday() - 1 + day, 7.0)
     days_in_year = wall_time.dt.is_leap_year().cast(pl.Float64) + 365
     return (wall_time.dt.ordinal_day() - 1 + day) / days_in_year
 

@@ -16,7 +16,16 @@ import polars as pl
 from polars_scale._core import arguments, dtypes
 from polars_scale._core.column import Field, Operand, is_finite
 from polars_scale._core.guard import require
-from polars_scale._core.numbers import Number, apply, larger, plus, replace_zero, times, where
+from polars_scale._core.numbers import (
+    Number,
+    apply,
+    divide,
+    larger,
+    plus,
+    replace_zero,
+    times,
+    where,
+)
 from polars_scale._core.point import Point, choose
 from polars_scale._stats.base import Statistic, Stats
 from polars_scale._stats.exponent import NEAR_ZERO, Exponent
@@ -114,7 +123,7 @@ class Power(Invertible):
         }
 
     def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        step = x.divide(times(x - p.anchor, p.side), p.unit, exact=False)
+        step = divide(times(x - p.anchor, p.side), p.unit, exact=False)
         size, rate, log_unit = x.value, p.rate, p.log_unit
         if self.shift:
             far = x.let(times(x.value, p.side) < 0)

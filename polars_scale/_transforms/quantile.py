@@ -8,7 +8,7 @@ import polars as pl
 from polars_scale._core import arguments
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.limits import MAX_BINS
-from polars_scale._core.numbers import as_float
+from polars_scale._core.numbers import as_float, divide
 from polars_scale._core.point import Point
 from polars_scale._stats.base import Statistic, Stats
 from polars_scale._stats.quantiles import Knots
@@ -49,7 +49,7 @@ class Quantile(Invertible):
             .then((below + through - 1) * 0.5)
             .otherwise(gap + ((x - lower) / (upper - lower)).clip(0, 1))
         )
-        level = x.divide(position, as_float(last))
+        level = divide(position, as_float(last))
         if self.output == "normal":
             level = normal_quantile(x.let(level.clip(p.margin, 1 - p.margin)), x.let)
         return x.keep_missing(level)
