@@ -13,12 +13,21 @@ if TYPE_CHECKING:
     from polars_scale._expr.expr import ScaleExpr, col, wrap
     from polars_scale._fit.api import fit, fit_transform, load
     from polars_scale._fit.fitted import Fitted
+    from polars_scale._select.api import (
+        score_features,
+        select_from_model,
+        select_recursive,
+        select_stepwise,
+        select_univariate,
+    )
+    from polars_scale._select.selection import Selection
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Fitted",
     "ScaleExpr",
+    "Selection",
     "col",
     "fit",
     "fit_transform",
@@ -26,6 +35,11 @@ __all__ = [
     "load",
     "normalize_rows",
     "polynomial",
+    "score_features",
+    "select_from_model",
+    "select_recursive",
+    "select_stepwise",
+    "select_univariate",
     "wrap",
 ]
 
@@ -35,6 +49,14 @@ _HOMES = {
     "_expr.expr": ("ScaleExpr", "col", "wrap"),
     "_fit.api": ("fit", "fit_transform", "load"),
     "_fit.fitted": ("Fitted",),
+    "_select.api": (
+        "score_features",
+        "select_from_model",
+        "select_recursive",
+        "select_stepwise",
+        "select_univariate",
+    ),
+    "_select.selection": ("Selection",),
 }
 
 if not TYPE_CHECKING:

@@ -1,7 +1,5 @@
 """From expressions to fitted steps."""
 
-import json
-import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -17,12 +15,11 @@ from polars_scale._expr.expr import as_exprs, recipe_of
 from polars_scale._expr.recipe import Apply, Recipe, Rename, Source, last_transform
 from polars_scale._fit.graph import Column, Groups, Step
 from polars_scale._fit.passes import Asking, Reader, about, ask, together
-from polars_scale._fit.schema import raise_problems
+from polars_scale._fit.schema import expand, raise_problems
 from polars_scale._stats.base import Statistic, Stats, take
 from polars_scale._stats.categories import Categories, DistinctProbe
 from polars_scale._transforms.base import Transform, check_names
 
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _HOW_TO_WRITE = (
     "It takes a column or selector, then .scale steps, with .over(key columns), .alias, "
     ".name.prefix and .name.suffix among them, as in pl.col('x').scale.zscore().over('g'). "
@@ -122,21 +119,7 @@ class Learner:
 
     def _expand(self, expr: pl.Expr) -> list[tuple[str, str]]:
         """Return the source and the name of each selected column, and note those missing."""
-        if expr.meta.is_column():
-            names = [(expr.meta.output_name(),) * 2]
-        else:
-            blank = self._blank
-            while True:
-                try:
-                    sources = blank.select(expr.meta.undo_aliases()).columns
-                    break
-                except pl.exceptions.ColumnNotFoundError as error:
-                    # Polars names one missing column at a time.
-                    absent = _QUOTED.search(str(error))
-                    if absent is None or json.loads(absent[0]) in blank.columns:
-                        raise
-                    blank = blank.with_columns(pl.lit(None).alias(json.loads(absent[0])))
-            names = list(zip(sources, blank.select(expr).columns, strict=True))
+        names = expand(expr, self._blank)
         self._missing += [source for source, _ in names if source not in self._available]
         return [pair for pair in names if pair[0] in self._available]
 

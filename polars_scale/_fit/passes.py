@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
@@ -137,17 +138,25 @@ class Reader:
         capacity, blank = KEPT_VALUES // len(asks), pl.DataFrame()
         jobs = []
         for question in asks:
-            raw, groups = question.probe.wants_raw, question.groups
+            groups = question.groups
+            raws = map(question.probe.wants_raw, range(len(question.columns)))
             columns = tuple(
                 position((c.origin, raw), partial(evaluator.for_learning, c, raw=raw))
-                for c in question.columns
+                for c, raw in zip(question.columns, raws, strict=True)
             )
             rows = Rows(blank, columns, capacity=capacity, parts=len(self.parts.frames))
             if groups is not None:
                 group = position(groups, partial(evaluator.group_number, groups))
                 rows = replace(rows, group=group, groups=groups.table.height)
             jobs.append((question.probe, rows))
-        return _Pass(Query(scope, exprs), jobs, self._in_memory)
+        starts = None
+        if len(self.parts.frames) > 1 and any(a.probe.needs_positions for a in asks):
+            starts = [0, *accumulate(self.parts.map(_height))]
+        return _Pass(Query(scope, exprs), jobs, self._in_memory, starts)
+
+
+def _height(_: int, part: AnyFrame) -> int:
+    return part.lazy().select(pl.len()).collect().item()
 
 
 @dataclass(frozen=True)
@@ -163,11 +172,18 @@ class _Pass:
     query: Query
     jobs: list[tuple[Probe, Rows]]
     in_one_batch: bool
+    starts: list[int] | None
 
     def of_part(
-        self, _: int, part: AnyFrame, advance: Callable[[int], object] | None = None
+        self, index: int, part: AnyFrame, advance: Callable[[int], object] | None = None
     ) -> _Summary:
-        return self.merged(map(self._of_batch, self._batches(part)), advance)
+        def summaries() -> Iterator[_Summary]:
+            start = self.starts[index] if self.starts else 0
+            for batch in self._batches(part):
+                yield self._of_batch(batch, start)
+                start += batch.height
+
+        return self.merged(summaries(), advance)
 
     def merged(
         self, summaries: Iterable[_Summary], advance: Callable[[int], object] | None = None
@@ -197,13 +213,13 @@ class _Pass:
         if batch is None:
             yield pl.DataFrame(schema=query.collect_schema())
 
-    def _of_batch(self, batch: pl.DataFrame) -> _Summary:
+    def _of_batch(self, batch: pl.DataFrame, start: int) -> _Summary:
         alike: dict[tuple[type[Probe], int | None], list[int]] = defaultdict(list)
         for i, (probe, rows) in enumerate(self.jobs):
             alike[type(probe), rows.group].append(i)
         answers: dict[int, Any] = {}
         for (kind, group), members in alike.items():
-            jobs = [(self.jobs[i][0], self.jobs[i][1].of(batch)) for i in members]
+            jobs = [(self.jobs[i][0], self.jobs[i][1].of(batch, start)) for i in members]
             if group is not None and batch.height and batch[:, group].max() == jobs[0][1].groups:
                 raise ValueError(CHANGED_SOURCE)
             answers.update(zip(members, kind.summarise_all(jobs), strict=True))

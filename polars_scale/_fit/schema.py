@@ -1,11 +1,15 @@
 """Errors about a frame's columns, which list every problem at once."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from polars_scale._core import dtypes
+
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
 def check_frame(frame: Any) -> None:
@@ -15,6 +19,23 @@ def check_frame(frame: Any) -> None:
             f"expected a Polars DataFrame or LazyFrame, got {kind}; convert it first, "
             "as with pl.from_pandas, pl.from_arrow or pl.scan_parquet"
         )
+
+
+def expand(selection: pl.Expr, blank: pl.DataFrame) -> list[tuple[str, str]]:
+    """Return the source and the name of each selected column, those that are missing too."""
+    if selection.meta.is_column():
+        name = selection.meta.output_name()
+        return [(name, name)]
+    while True:
+        try:
+            sources = blank.select(selection.meta.undo_aliases()).columns
+            return list(zip(sources, blank.select(selection).columns, strict=True))
+        except pl.exceptions.ColumnNotFoundError as error:
+            # Polars names one missing column at a time.
+            absent = _QUOTED.search(str(error))
+            if absent is None or json.loads(absent[0]) in blank.columns:
+                raise
+            blank = blank.with_columns(pl.lit(None).alias(json.loads(absent[0])))
 
 
 def raise_problems(missing: Sequence[str], mistyped: Sequence[str], hint: str = "") -> None:

@@ -42,9 +42,11 @@ class Rows:
     capacity: int = 0
     """How many values the summary of all parts may keep."""
     parts: int = 1
+    start: int = 0
+    """Position of the batch's first row in its part or, if a probe needs that, in all parts."""
 
-    def of(self, frame: pl.DataFrame) -> "Rows":
-        return Rows(frame, self.columns, self.group, self.groups, self.capacity, self.parts)
+    def of(self, frame: pl.DataFrame, start: int) -> "Rows":
+        return Rows(frame, self.columns, self.group, self.groups, self.capacity, self.parts, start)
 
     @property
     def series(self) -> pl.Series:
@@ -54,10 +56,16 @@ class Rows:
 class Probe(ABC):
     """A question for one pass. The summaries of any split of the rows merge."""
 
-    wants_raw: ClassVar[bool] = False
-    """Whether to get columns as they are, not as Float64 or 64-bit integers."""
     keeps_rows: ClassVar[bool] = False
     """Whether the summary grows with the rows, so that a pass takes only one such."""
+
+    @property
+    def needs_positions(self) -> bool:
+        return False
+
+    def wants_raw(self, column: int) -> bool:
+        """Tell whether to get a column as it is, not as Float64 or 64-bit integers."""
+        return False
 
     @abstractmethod
     def summarise(self, rows: Rows) -> Any: ...

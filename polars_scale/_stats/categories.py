@@ -15,7 +15,8 @@ from polars_scale._stats.base import Kind, Learning, Mergeable, Probe, Rows, Sou
 class DistinctProbe(Probe):
     """The distinct rows of some columns, named by position."""
 
-    wants_raw = True
+    def wants_raw(self, column: int) -> bool:
+        return True
 
     def summarise(self, rows: Rows) -> pl.DataFrame:
         keys = (pl.nth(column).alias(str(i)) for i, column in enumerate(rows.columns))

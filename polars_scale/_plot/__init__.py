@@ -1,0 +1,1 @@
+"""The small tables behind the charts, computed in Polars."""

@@ -1,0 +1,217 @@
+"""The public functions of feature selection."""
+
+from concurrent.futures import Executor
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from polars_scale._core import arguments
+from polars_scale._core.extras import require_extra
+from polars_scale._fit.parts import Data
+from polars_scale._fit.progress import progress_bar
+from polars_scale._select import search
+from polars_scale._select.least_squares import LeastSquares
+from polars_scale._select.problem import Features, Problem
+from polars_scale._select.scores import METHODS
+from polars_scale._select.selection import Selection, by_score, selection
+
+Method: TypeAlias = Literal["anova", "correlation", "chi2", "mutual_info"]
+
+
+def score_features(
+    frame: Data,
+    target: str,
+    *,
+    features: Features = None,
+    method: Method | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> pl.DataFrame:
+    """Score each feature against the target on its own, streaming a lazy frame.
+
+    Returns the columns `feature`, `score` and `p_value`, best first, with ties in column
+    order. Missing values are left out feature by feature. A constant feature scores null
+    (0 in mutual information), and comes last.
+
+    Parameters
+    ----------
+    frame
+        A DataFrame, a LazyFrame, or a list of those as parts.
+    target
+        The name of the column to explain.
+    features
+        Names or selectors. By default, every other numeric or Boolean column, and for
+        `"chi2"` and `"mutual_info"` the text columns too.
+    method
+        `"anova"` gives F across the target's classes, `"correlation"` the F of Pearson's r,
+        `"chi2"` the statistic of a contingency table, and `"mutual_info"` nats. The default
+        is `"anova"` for a Boolean or text target, and `"correlation"` for a numeric one.
+    executor, progress
+        As in `ps.fit`.
+
+    Examples
+    --------
+    >>> frame = pl.DataFrame({"a": [1, 3, 1, 3], "b": [1, 3, 5, 7], "y": ["no", "no", "ok", "ok"]})
+    >>> ps.score_features(frame, "y").select("feature", "score").rows()
+    [('b', 8.0), ('a', 0.0)]
+    """
+    takes_text = method in ("chi2", "mutual_info")
+    problem = Problem(frame, target, features, executor, progress=progress, takes_text=takes_text)
+    return _univariate(problem, method, 1).scores.select("feature", "score", "p_value")
+
+
+def select_univariate(
+    frame: Data,
+    target: str,
+    *,
+    keep: int,
+    features: Features = None,
+    method: Method | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Selection:
+    """Keep the `keep` features that score best in `score_features`, which has the parameters."""
+    takes_text = method in ("chi2", "mutual_info")
+    problem = Problem(frame, target, features, executor, progress=progress, takes_text=takes_text)
+    return _univariate(problem, method, problem.checked_keep(keep))
+
+
+def select_from_model(
+    frame: Data,
+    target: str,
+    *,
+    keep: int,
+    features: Features = None,
+    model: Any = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Selection:
+    """Fit one model, and keep the largest importances or standardised coefficients.
+
+    Parameters
+    ----------
+    keep
+        How many features to keep.
+    model
+        By default, least squares that reads the data once and in bounded memory. It takes a
+        numeric target as a quantity, and a Boolean or text one as classes. A scikit-learn
+        estimator gets all rows in memory. Either way, rows without a target are left out,
+        and a missing feature counts as its mean.
+    frame, target, features, executor, progress
+        As in `score_features`.
+
+    Examples
+    --------
+    >>> frame = pl.DataFrame({"a": [1, 0, 0, 1], "b": [1, 2, 3, 4], "y": [11, 20, 30, 41]})
+    >>> ps.select_from_model(frame, "y", keep=1).columns
+    ['b']
+    """
+    problem = Problem(frame, target, features, executor, progress=progress)
+    keep = problem.checked_keep(keep)
+    if model is not None:
+        return selection(problem.names, _estimators(model).from_model(problem, model, keep), keep)
+    return selection(problem.names, search.from_coefficients(LeastSquares(problem), keep), keep)
+
+
+def select_recursive(
+    frame: Data,
+    target: str,
+    *,
+    keep: int,
+    features: Features = None,
+    model: Any = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Selection:
+    """Fit, drop the weakest feature, and repeat until `keep` are left.
+
+    The parameters are those of `select_from_model`.
+    """
+    problem = Problem(frame, target, features, executor, progress=progress)
+    keep = problem.checked_keep(keep)
+    if model is not None:
+        return selection(problem.names, _estimators(model).recursive(problem, model, keep), keep)
+    fit = LeastSquares(problem)
+    with progress_bar(progress, "selecting", "features", fit.width - keep) as advance:
+        return selection(problem.names, search.recursive(fit, keep, advance), keep)
+
+
+def select_stepwise(
+    frame: Data,
+    target: str,
+    *,
+    direction: Literal["forward", "backward"] = "forward",
+    keep: int | None = None,
+    features: Features = None,
+    model: Any = None,
+    cv: int = 5,
+    scoring: Any = None,
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Selection:
+    """Add or remove one feature at a time, by cross-validated score.
+
+    A feature's `score` in the result is what having it adds to the cross-validated one.
+
+    Parameters
+    ----------
+    direction
+        Start from no features and add, or from all and remove.
+    keep
+        How many features to keep. By default the search stops when the score stops improving.
+    cv
+        The number of folds. Rows are dealt to them at random.
+    scoring
+        A scikit-learn scorer or its name. The built-in model has `"r2"`, the default, and
+        `"neg_mean_squared_error"`, which choose the same features.
+    seed
+        Decides the folds.
+    frame, target, features, model, executor, progress
+        As in `select_from_model`.
+    """
+    arguments.choice("direction", direction, ("forward", "backward"))
+    cv, seed = arguments.integer("cv", cv, 2, 100), arguments.integer("seed", seed, 0, 2**32 - 1)
+    problem = Problem(frame, target, features, executor, progress=progress)
+    keep = None if keep is None else problem.checked_keep(keep)
+    if model is not None:
+        found = _estimators(model).stepwise(problem, model, direction, keep, cv, scoring, seed)
+        return selection(problem.names, *found)
+    arguments.choice("scoring", scoring or "r2", ("r2", "neg_mean_squared_error"))
+    fit = LeastSquares(problem, cv, seed)
+    with progress_bar(progress, "selecting", "features") as advance:
+        verdicts, keep = (search.forward if direction == "forward" else search.backward)(
+            fit, keep, advance
+        )
+    if scoring == "neg_mean_squared_error":
+        variance = fit.target_squares / fit.rows
+        verdicts = [
+            v if v.score is None else v._replace(score=v.score * variance) for v in verdicts
+        ]
+    return selection(problem.names, verdicts, keep)
+
+
+def _univariate(problem: Problem, method: str | None, keep: int) -> Selection:
+    if method is None:
+        method = "anova" if problem.has_classes else "correlation"
+    arguments.choice("method", method, METHODS)
+    scores, p_values = zip(*problem.reader.run(METHODS[method](problem)), strict=True)
+    ranked = by_score(
+        [None if p is None else s for s, p in zip(scores, p_values, strict=True)], keep, "scores"
+    )
+    result = selection(problem.names, [v._replace(score=scores[v.feature]) for v in ranked], keep)
+    result.scores.insert_column(
+        2, pl.Series("p_value", [p_values[v.feature] for v in ranked], pl.Float64)
+    )
+    return result
+
+
+def _estimators(model: Any) -> ModuleType:
+    if isinstance(model, type) or not hasattr(model, "fit"):
+        raise TypeError(
+            f"`model` must be a scikit-learn estimator, such as Ridge(), or None, got {model!r}"
+        )
+    require_extra("sklearn", "sklearn", "selecting with a `model`")
+    return import_module("polars_scale._select.estimators")

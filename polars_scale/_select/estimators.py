@@ -1,0 +1,139 @@
+"""Choosing features with a scikit-learn estimator, through scikit-learn's own selectors."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier
+from sklearn.feature_selection import RFE, SelectFromModel, SequentialFeatureSelector
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
+from sklearn.pipeline import Pipeline
+
+from polars_scale._core.column import Operand, named
+from polars_scale._core.scope import StageScope
+from polars_scale._expr.expr import wrap
+from polars_scale._fit.api import fit_transform
+from polars_scale._fit.progress import progress_bar
+from polars_scale._select.problem import Problem
+from polars_scale._select.selection import Verdict, by_score
+
+# Without `keep`, the least change in score that counts.
+_TOLERANCE = 1e-4
+
+
+def _arrays(problem: Problem, *, standardised: bool) -> tuple[Any, Any]:
+    """Load the rows that have a target, with means in place of missing features."""
+    parts = problem.reader.parts
+    if parts.executor is not None:
+        raise ValueError(
+            "a scikit-learn `model` needs all rows in memory, so it takes no `executor`"
+        )
+    target, *xs = (
+        Operand(c.field, named(c.field.name), StageScope())
+        for c in [problem.target, *problem.features]
+    )
+    columns = [x.usable.alias(f"x{i}") for i, x in enumerate(xs)]
+    rows = pl.concat(
+        parts.map(
+            lambda _, part: (
+                part.lazy().filter(target.is_usable).select(*columns, y=target.raw).collect()
+            )
+        )
+    )
+    problem.require_variety(rows["y"].n_unique() > 1)
+    features = wrap(pl.all()).scale.zscore(ddof=0) if standardised else wrap(pl.all())
+    table = fit_transform(rows.drop("y"), features.scale.impute(), progress=False)
+    y = rows["y"].cast(pl.Float64) if rows["y"].dtype.is_decimal() else rows["y"]
+    return table.fill_null(0).to_numpy(), y.to_numpy()
+
+
+def _importances(model: Any) -> Any:
+    model = model[-1] if isinstance(model, Pipeline) else model
+    if hasattr(model, "feature_importances_"):
+        return model.feature_importances_
+    if not hasattr(model, "coef_"):
+        raise TypeError(
+            f"{type(model).__name__} has neither `coef_` nor `feature_importances_`; "
+            "select_stepwise works with any model"
+        )
+    return np.linalg.norm(np.atleast_2d(model.coef_), axis=0)
+
+
+def from_model(problem: Problem, model: Any, keep: int) -> list[Verdict]:
+    selector = SelectFromModel(
+        model, threshold=-np.inf, max_features=keep, importance_getter=_importances
+    )
+    selector.fit(*_arrays(problem, standardised=True))
+    return by_score(_importances(selector.estimator_).tolist(), keep, "importances")
+
+
+def recursive(problem: Problem, model: Any, keep: int) -> list[Verdict]:
+    width, last_scores = len(problem.names), list[float]()
+    with progress_bar(problem.progress, "selecting", "features", width - keep) as advance:
+
+        def importances(fitted: Any) -> Any:
+            found = _importances(fitted)
+            last_scores.append(float(found.min()))
+            advance(1)
+            # The selector drops the first of the tied, and here the last should go.
+            return np.argsort(np.argsort(-found, kind="stable")[::-1], kind="stable")
+
+        selector = RFE(model, n_features_to_select=keep, importance_getter=importances)
+        selector.fit(*_arrays(problem, standardised=True))
+    kept = np.flatnonzero(selector.support_).tolist()
+    final = by_score(_importances(selector.estimator_).tolist(), keep, "importances")
+    dropped = np.argsort(selector.ranking_, kind="stable")[keep:].tolist()
+    return [verdict._replace(feature=kept[verdict.feature]) for verdict in final] + [
+        Verdict(feature, score, f"the least important of {keep + i + 1}")
+        for i, (feature, score) in enumerate(zip(dropped, last_scores[::-1], strict=True))
+    ]
+
+
+def stepwise(
+    problem: Problem, model: Any, direction: str, keep: int | None, cv: int, scoring: Any, seed: int
+) -> tuple[list[Verdict], int]:
+    """Return verdicts whose scores are what the final set gains from having each feature."""
+    x, y = _arrays(problem, standardised=False)
+    folds = (StratifiedKFold if is_classifier(model) else KFold)(
+        cv, shuffle=True, random_state=seed
+    )
+    chosen = np.ones(x.shape[1], bool)
+    with progress_bar(problem.progress, "selecting", "fits") as advance:
+        scorer = check_scoring(model, scoring)
+
+        def counted(*arguments: Any) -> float:
+            advance(1)
+            return scorer(*arguments)
+
+        def score(columns: Any) -> float:
+            return cross_val_score(
+                model, x[:, columns], y, cv=folds, scoring=counted, error_score="raise"
+            ).mean()
+
+        if (keep or 1) < len(chosen):
+            tolerance = _TOLERANCE if direction == "forward" else -_TOLERANCE
+            chosen = (
+                SequentialFeatureSelector(
+                    model,
+                    n_features_to_select=keep or "auto",
+                    tol=None if keep else tolerance,
+                    direction=direction,
+                    scoring=counted,
+                    cv=folds,
+                )
+                .fit(x, y)
+                .get_support()
+            )
+        final, verdicts = score(chosen), []
+        for feature, is_kept in enumerate(chosen):
+            toggled = chosen ^ (np.arange(len(chosen)) == feature)
+            change = score(toggled) - final if toggled.any() else None
+            gain = -change if is_kept and change is not None else change
+            verdicts.append(
+                Verdict(
+                    feature, gain, f"{'chosen' if is_kept else 'left out'} by {direction} search"
+                )
+            )
+    verdicts.sort(key=lambda verdict: (not chosen[verdict.feature], -(verdict.score or 0)))
+    return verdicts, int(chosen.sum())

@@ -1,0 +1,93 @@
+"""The target and features of a selection, checked before any row is read."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from typing import TypeAlias
+
+import polars as pl
+
+from polars_scale._core import arguments, dtypes
+from polars_scale._core.column import Field
+from polars_scale._expr.expr import as_exprs
+from polars_scale._fit.graph import Column
+from polars_scale._fit.parts import Data, Parts
+from polars_scale._fit.passes import Reader
+from polars_scale._fit.schema import expand, raise_problems
+
+Features: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr] | None
+
+
+class Problem:
+    def __init__(
+        self,
+        frame: Data,
+        target: str,
+        features: Features,
+        executor: Executor | None,
+        *,
+        progress: bool,
+        takes_text: bool = False,
+    ) -> None:
+        if not isinstance(target, str):
+            raise TypeError(f"`target` must be the name of a column, got {type(target).__name__}")
+        parts = Parts(frame, executor)
+        self.reader, self.progress = Reader(parts, progress=progress), progress
+        schema = parts.schema
+        if target not in schema:
+            raise pl.exceptions.ColumnNotFoundError(
+                f"the target {target!r} is not among the columns {schema.names()[:20]}"
+            )
+        if not dtypes.is_label(schema[target]):
+            raise TypeError(
+                f"the target {target!r} is {schema[target]}; it must be numbers or classes"
+            )
+
+        def suits(dtype: pl.DataType) -> bool:
+            return dtypes.is_number(dtype) or (takes_text and dtypes.is_text(dtype))
+
+        if features is None:
+            names = [name for name, dtype in schema.items() if name != target and suits(dtype)]
+        else:
+            names = _selected(features, schema)
+        if target in names:
+            raise ValueError(f"the target {target!r} is among the features; leave it out")
+        if not names:
+            raise ValueError(
+                f"there is no feature to score among the columns {schema.names()[:20]}"
+            )
+        raise_problems(
+            [name for name in names if name not in schema],
+            [
+                f"feature {name!r} is {schema[name]}; use .scale.onehot(), or leave it out"
+                for name in names
+                if name in schema and not (suits(schema[name]) or schema[name].is_temporal())
+            ],
+        )
+        self.names = sorted(names, key={name: i for i, name in enumerate(schema)}.__getitem__)
+        self.target, *self.features = (
+            Column(Field(n, schema[n]), n) for n in [target, *self.names]
+        )
+
+    @property
+    def has_classes(self) -> bool:
+        dtype = self.target.field.dtype
+        return dtypes.is_text(dtype) or isinstance(dtype, pl.Boolean)
+
+    def checked_keep(self, keep: int) -> int:
+        return arguments.integer("keep", keep, 1, len(self.names))
+
+    def require_variety(self, varies: object) -> None:
+        if not varies:
+            raise ValueError(
+                f"the target {self.target.field.name!r} is constant or missing throughout, "
+                "so no feature can explain it"
+            )
+
+
+def _selected(features: Features, schema: pl.Schema) -> list[str]:
+    blank, names = schema.to_frame(), {}
+    for expr in as_exprs([features]):
+        if not expr.meta.is_column_selection():
+            raise TypeError(f"`features` must be column names or selectors, got {expr}")
+        names.update(dict(expand(expr, blank)))
+    return list(names)

@@ -1,0 +1,164 @@
+"""Sums of products of columns, from which any least-squares fit follows."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_scale._core.limits import MAX_CLASSES
+from polars_scale._stats.base import Probe, Rows
+from polars_scale._stats.values import usable_array
+
+# Small enough for a chunk of all columns to stay in cache.
+_CHUNK_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class CoMoments:
+    """Sums over each fold's rows, of distances d from `pivots`, where 0 stands for missing.
+
+    Pivots are values of their columns, so a constant's distances are exactly 0, and large
+    offsets cost no digits. With `classes`, the last columns are their indicators and a spare
+    one of zeros.
+    """
+
+    pivots: list[Any]
+    products: Any
+    """[fold, i, j]: the sum of d_i * d_j."""
+    sums: Any
+    """[fold, i, j]: the sum of d_i over the rows where j is present."""
+    counts: Any
+    """[fold, i, j]: the rows where both are present."""
+    classes: list[Any] | None = None
+
+    def shifted(self, by: Any) -> "CoMoments":
+        """Add `by` to every present distance. It may differ from fold to fold."""
+        down, across = by[..., :, None], by[..., None, :]
+        sums = self.sums + down * self.counts
+        products = self.products + down * self.sums.swapaxes(1, 2) + across * sums
+        return replace(self, products=products, sums=sums)
+
+    def with_classes(self, classes: list[Any]) -> "CoMoments":
+        assert self.classes is not None
+        first = len(self.pivots) - len(self.classes) - 1
+        places = {label: first + i for i, label in enumerate(self.classes)}
+        order = [*range(first), *(places.get(label, -1) for label in classes), -1]
+        tables = (table[:, order][:, :, order] for table in (self.products, self.sums, self.counts))
+        products, sums, counts = tables
+        return CoMoments([self.pivots[i] for i in order], products, sums, counts, classes)
+
+
+@dataclass(frozen=True)
+class CoMomentsProbe(Probe):
+    """The co-moments of features and, last, a target. Rows without a target are left out."""
+
+    width: int
+    of_classes: bool = False
+    folds: int = 1
+    seed: int = 0
+    complete_rows: bool = False
+    """Whether to leave out rows with a missing feature too."""
+
+    @property
+    def needs_positions(self) -> bool:
+        return self.folds > 1
+
+    def wants_raw(self, column: int) -> bool:
+        return self.of_classes and column == self.width - 1
+
+    def summarise(self, rows: Rows) -> CoMoments:
+        columns = [rows.frame.to_series(i) for i in rows.columns]
+        classes = None
+        if self.of_classes:
+            labels = columns.pop().cast(pl.String)
+            classes = _checked_classes(labels.drop_nulls().unique().to_list())
+            codes = (
+                labels.cast(pl.Enum(classes)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+            )
+        pivots = [_pivot(column) for column in columns]
+        pivots += [] if classes is None else [0] * (len(classes) + 1)
+        size = len(pivots)
+        products, sums, counts = np.zeros((3, self.folds, size, size))
+        total = CoMoments(pivots, products, sums, counts, classes)
+        step = max(_CHUNK_VALUES // size, 2_000)
+        for start in range(0, rows.frame.height, step):
+            block = np.zeros((size, min(step, rows.frame.height - start)))
+            for row, column, pivot in zip(block, columns, pivots, strict=False):
+                _write_distances(column.slice(start, step), pivot, row)
+            if classes is not None:
+                chunk = codes[start : start + step]
+                labelled = np.flatnonzero(chunk >= 0)
+                block[len(columns) + chunk[labelled], labelled] = 1
+                block[-1] = np.where(chunk < 0, np.nan, 0)
+            folds = self._folds(rows.start + start, block.shape[1])
+            for fold in range(self.folds):
+                self._add(total, fold, block if self.folds == 1 else block[:, folds == fold])
+        return total
+
+    def merge(self, first: CoMoments, second: CoMoments) -> CoMoments:
+        if first.classes is not None and second.classes is not None:
+            classes = _checked_classes([*{*first.classes, *second.classes}])
+            first, second = first.with_classes(classes), second.with_classes(classes)
+        seen = first.counts.sum(axis=0).diagonal() > 0
+        pivots = [
+            a if has else b for a, b, has in zip(first.pivots, second.pivots, seen, strict=True)
+        ]
+        with np.errstate(over="ignore", invalid="ignore"):
+            second = second.shifted(
+                np.array([float(b - a) for a, b in zip(pivots, second.pivots, strict=True)])
+            )
+            products, sums = first.products + second.products, first.sums + second.sums
+        return CoMoments(pivots, products, sums, first.counts + second.counts, first.classes)
+
+    def _folds(self, start: int, length: int) -> Any:
+        """Deal each run of `folds` rows out to all the folds, from a random one on."""
+        if self.folds == 1:
+            return None
+        runs, places = np.divmod(np.arange(start, start + length, dtype=np.uint64), self.folds)
+        mixed = reduce(_mix, range(2), runs + np.uint64(self.seed * 0x9E3779B97F4A7C15 % 2**64))
+        return (places + (mixed >> np.uint64(32))) % np.uint64(self.folds)
+
+    def _add(self, total: CoMoments, fold: int, block: Any) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):  # reported from the totals
+            sums = block.sum(axis=1)
+            if np.isfinite(sums).all():
+                total.sums[fold] += sums[:, None]
+                total.counts[fold] += block.shape[1]
+            else:
+                present = np.isfinite(block)
+                present &= present.all(axis=0) if self.complete_rows else present[-1]
+                block, weights = np.where(present, block, 0), present.astype(float)
+                total.sums[fold] += block @ weights.T
+                total.counts[fold] += weights @ weights.T
+            total.products[fold] += block @ block.T
+
+
+def _mix(bits: Any, _: int) -> Any:
+    return (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9) + np.uint64(1)
+
+
+def _checked_classes(classes: list[Any]) -> list[Any]:
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"the target has at least {len(classes):,} classes, and the limit is {MAX_CLASSES:,}"
+        )
+    return sorted(classes)
+
+
+def _pivot(column: pl.Series) -> Any:
+    """Return a typical value of the column, as a Python number."""
+    values = usable_array(column.gather_every(len(column) // 64 + 1))
+    values = values if len(values) else usable_array(column)[:64]
+    return np.sort(values)[len(values) // 2].item() if len(values) else 0
+
+
+def _write_distances(column: pl.Series, pivot: Any, out: Any) -> None:
+    if column.dtype.is_float():
+        with np.errstate(over="ignore"):
+            np.subtract(column.to_numpy(), pivot, out=out)
+    elif abs(pivot) < 2**52:
+        np.subtract(column.cast(pl.Float64).to_numpy(), pivot, out=out)
+    else:
+        out[:] = (column.cast(pl.Int128) - pivot).cast(pl.Float64).to_numpy()

@@ -1,0 +1,39 @@
+"""How often each combination of values occurs."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_scale._core.engine import collect
+from polars_scale._stats.base import Probe, Rows
+
+
+@dataclass(frozen=True)
+class CountsProbe(Probe):
+    """Columns "0", "1", … and "count", without missing values. None past `most` rows."""
+
+    most: int
+
+    def wants_raw(self, column: int) -> bool:
+        return True
+
+    def summarise(self, rows: Rows) -> pl.DataFrame | None:
+        keys = [pl.nth(column).alias(str(i)) for i, column in enumerate(rows.columns)]
+
+        def count(frame: pl.DataFrame) -> pl.DataFrame | None:
+            query = frame.lazy().group_by(keys).agg(count=pl.len().cast(pl.Int64))
+            return self._if_few(collect(query, frame.height).drop_nulls().drop_nans())
+
+        # A continuous column shows itself in its first rows, which saves hashing them all.
+        head = 4 * self.most
+        if rows.frame.height > 10 * head and count(rows.frame.head(head)) is None:
+            return None
+        return count(rows.frame)
+
+    def merge(self, first: pl.DataFrame | None, second: pl.DataFrame | None) -> pl.DataFrame | None:
+        if first is None or second is None:
+            return None
+        return self._if_few(pl.concat([first, second]).group_by(pl.exclude("count")).sum())
+
+    def _if_few(self, counts: pl.DataFrame) -> pl.DataFrame | None:
+        return counts if counts.height <= self.most else None
