@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
 import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.column import Field, Operand, named
-from polars_scale._core.guard import alarm, require, unless
+from polars_scale._core.guard import require
 from polars_scale._core.ladder import look_up
 from polars_scale._core.matching import as_text, convert, row_in
 from polars_scale._core.point import Point
@@ -31,7 +30,6 @@ class Evaluator:
         self._unseen = unseen
         self._results: dict[Step, list[Typed]] = {}
         self._numbers: dict[Groups, pl.Expr] = {}
-        self._labels: dict[Groups, pl.Expr] = {}
 
     def result(self, column: Column) -> Typed:
         if isinstance(column.origin, str) or column.origin in self._bound:
@@ -142,28 +140,19 @@ class Evaluator:
         if self._unseen == "null":
             return require(result, bad=bad, message="", strict=False)
         problem = f"column {x.field.name!r} had no usable value in training"
-        remedy = 'fit with unseen="null" to get null'
+        remedy = "; fit with unseen='null' to get null"
         if step.groups is None:
-            return require(result, bad=bad, message=f"{problem}; {remedy}")
-        heading = f'{problem} for this group; {remedy}, or unseen="global" to use all training rows'
-        return unless(alarm(bad, self._label(step, x, bad), heading), result)
-
-    def _label(self, step: Step, x: Operand, bad: pl.Expr) -> pl.Expr:
-        """Spell out the keys, but only on rows that may raise: text is slow to make."""
-        assert step.groups is not None
-        groups, only_unseen = step.groups, bool(np.all(step.known[:-1]))
-        if only_unseen and groups in self._labels:
-            return self._labels[groups]
-        rows = self.group_number(groups) == groups.table.height if only_unseen else bad
-        parts: list[pl.Expr] = []
-        for key in map(self.operand, groups.keys):
-            text = as_text(pl.when(rows).then(key.raw), key.dtype)
-            parts += [pl.lit(f", {key.field.name}=" if parts else f"{key.field.name}=")]
-            parts += [pl.coalesce(text, pl.when(rows).then(pl.lit("null")))]
-        label = self._scope.let(pl.concat_str(parts))
-        if only_unseen:
-            self._labels[groups] = label
-        return label
+            return require(result, bad=bad, message=problem + remedy)
+        pieces = [pl.lit(f"{problem} for the group")]
+        for key in map(self.operand, step.groups.keys):
+            # Masked, as Polars then makes no text while no row is bad.
+            text = as_text(pl.when(bad).then(key.raw), key.dtype)
+            pieces += [
+                pl.lit(f" {key.field.name}="),
+                pl.coalesce(text, pl.when(bad).then(pl.lit("null"))),
+            ]
+        pieces.append(pl.lit(f"{remedy}, or unseen='global' to use all training rows"))
+        return require(result, bad=bad, message=pl.concat_str(pieces))
 
 
 def _as_temporal(point: Point, y: Operand, dtype: pl.DataType) -> tuple[pl.Expr, pl.Expr]:

@@ -187,6 +187,7 @@ def _item(items: list[Any], index: Any, what: str) -> Any:
     return items[index]
 
 
+@np.errstate(over="ignore")
 def _statistics(step: Step, data: dict[str, Any], groups: Groups | None = None) -> Stats:
     statistic = step.statistic
     layout = statistic.layout if statistic else {}

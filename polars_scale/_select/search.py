@@ -127,9 +127,7 @@ def backward(model: LeastSquares, keep: int | None, advance: Advance) -> tuple[l
         if keep is None and losses[place] > _chance(model, error):
             break
         removed.append(
-            Verdict(
-                fit.remove(place), losses[place], f"removed at step {len(removed) + 1}"
-            )
+            Verdict(fit.remove(place), losses[place], f"removed at step {len(removed) + 1}")
         )
         advance(1)
     kept = [

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale._core.limits import MAX_CLASSES
+from polars_scale._core.point import Point
 from polars_scale._stats.base import Probe, Rows
 from polars_scale._stats.values import usable_array
 
@@ -161,4 +162,5 @@ def _write_distances(column: pl.Series, pivot: Any, out: Any) -> None:
     elif abs(pivot) < 2**52:
         np.subtract(column.cast(pl.Float64).to_numpy(), pivot, out=out)
     else:
-        out[:] = (column.cast(pl.Int128) - pivot).cast(pl.Float64).to_numpy()
+        distances = Point(pl.first(), whole=True) - Point(pivot, whole=True)
+        out[:] = column.to_frame().select(distances).to_series().to_numpy()

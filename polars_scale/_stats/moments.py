@@ -76,6 +76,7 @@ class MomentsProbe(AggregateProbe):
             np.where(has_first, a.base, b.base), np.where(has_first, a.rest, b.rest), a.whole
         )
         with np.errstate(over="ignore", invalid="ignore"):  # `_finish` refuses the result
+            start = _rebased(start)
             gap = np.where(second["count"] > 0, b - start, 0.0)
             within = np.hypot(
                 first["deviation"] * np.sqrt(share), second["deviation"] * np.sqrt(other_share)
@@ -84,18 +85,23 @@ class MomentsProbe(AggregateProbe):
             return {"count": count, "mean": start + gap * other_share, "deviation": deviation}
 
 
-def _finish(field: Field, stats: Stats) -> Stats:
-    """Check the result, and move as much of the mean into its base as will fit."""
-    mean, deviation = stats["mean"], stats["deviation"]
-    problem = f"has a spread over {MAX_RANGE:g}; divide it by a constant first"
-    field.checked(deviation, bad=~(deviation <= MAX_RANGE), problem=problem)
+def _rebased(mean: Point) -> Point:
+    """Move as much of a mean into its base as will fit, so that the rest has digits to spare."""
     if mean.whole:
         steps = np.round(mean.rest)
-        base = mean.base + to_integers(steps)
-        return {**stats, "mean": Point(base, mean.rest - steps, whole=True)}
+        return Point(mean.base + to_integers(steps), mean.rest - steps, whole=True)
     base = mean.base + mean.rest
-    rest = (mean.base - base) + mean.rest
-    return {**stats, "mean": Point(base, rest * (np.abs(rest) > deviation * 1e-14))}
+    return Point(base, (mean.base - base) + mean.rest)
+
+
+def _finish(field: Field, stats: Stats) -> Stats:
+    deviation = stats["deviation"]
+    problem = f"has a spread over {MAX_RANGE:g}; divide it by a constant first"
+    field.checked(deviation, bad=~(deviation <= MAX_RANGE), problem=problem)
+    mean = _rebased(stats["mean"])
+    # A rest too small to matter would only cost every row another subtraction.
+    matters = np.abs(mean.rest) > deviation * 1e-14
+    return {**stats, "mean": Point(mean.base, np.where(matters, mean.rest, 0.0), mean.whole)}
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from polars_scale._core.ladder import InlineLadder, Ragged, enumerate_ragged
 from polars_scale._core.numbers import Number, as_unbounded
 from polars_scale._core.point import Point
 from polars_scale._stats.base import Kind, Learning, Stats
+from polars_scale._stats.extent import Extent
 from polars_scale._stats.ordered import OrderStatistic
 from polars_scale._stats.ranks import Sample, narrow
 from polars_scale._stats.values import Values
@@ -152,8 +153,7 @@ class QuantileEdges(_Quantiles):
         column = _SortedColumn(x)
         steps = pl.int_range(1, self.bins)
         edges = column.quantiles(Levels(steps, pl.lit(self.bins)))
-        low, high = (Point(end, whole=x.point.whole) for end in (x.usable.min(), x.usable.max()))
-        return {"min": low, "max": high, "edges": InlineLadder(edges, self.bins - 1)}
+        return {**Extent().inline(x), "edges": InlineLadder(edges, self.bins - 1)}
 
     def _levels(self, counts: Any) -> tuple[Any, Levels]:
         sizes = np.full(len(counts), self.bins + 1)

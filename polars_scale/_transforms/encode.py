@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_scale._core import arguments, dtypes
 from polars_scale._core.column import Field, Operand
-from polars_scale._core.guard import alarm, unless
+from polars_scale._core.guard import require
 from polars_scale._core.limits import check_column_count
 from polars_scale._core.matching import as_text, row_in
 from polars_scale._stats.base import Statistic, Stats
@@ -71,11 +71,12 @@ class OneHot(Transform):
         checked = x.null_if_missing(code)
         if self.strict:
             value = as_text(pl.when(unknown).then(x.raw), x.dtype)
-            heading = (
-                f"column {x.field.name!r} has a category that onehot does not know; "
-                "pass strict=False to allow it"
+            message = pl.concat_str(
+                pl.lit(f"column {x.field.name!r} has a category that onehot does not know: "),
+                value,
+                pl.lit("; pass strict=False to allow it"),
             )
-            checked = unless(alarm(unknown, "category " + value, heading), checked)
+            checked = require(checked, bad=unknown, message=message)
         elif self.drop_first:
             checked = pl.when(~unknown).then(checked)
         checked = x.let(checked)

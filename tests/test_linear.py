@@ -1,0 +1,105 @@
+import math
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+import pytest
+from exact import columns, in_order, quantile, slack, usable, where_usable
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from sklearn import preprocessing
+from sklearn.impute import SimpleImputer
+from ways import NAN, WAYS, build, close, exactly, scaled
+
+ways = st.sampled_from(list(WAYS.values()))
+ends = st.sampled_from([(0, 1), (0.1, 0.7), (-0.3, 0.1), (-1e9, 1e-3)])
+
+
+@given(columns(), ways, ends)
+def test_minmax_hits_both_ends_and_keeps_order(series, way, ends):
+    values = usable(series)
+    low, high = min(values), max(values)
+    assume(low < high)
+    output = scaled(way, f"minmax{ends}", series)
+    found = where_usable(series, output)
+    assert [min(found), max(found)] == pl.Series(ends, dtype=pl.Float64).cast(
+        output.dtype
+    ).to_list()
+    assert in_order(values, found)
+    shares = [(y - ends[0]) / (ends[1] - ends[0]) for y in found]
+    assert shares == close([(v - low) / (high - low) for v in values], abs=slack(series, math.inf))
+
+
+@given(columns(), ways, st.integers(0, 2))
+def test_zscore_matches_exact_arithmetic(series, way, ddof):
+    values = usable(series)
+    assume(min(values) < max(values) and len(values) > ddof)
+    mean = sum(values) / len(values)
+    std = math.sqrt(sum((v - mean) ** 2 for v in values) / (len(values) - ddof))
+    found, tolerance = (
+        where_usable(series, scaled(way, f"zscore(ddof={ddof})", series)),
+        slack(series, std),
+    )
+    assert found == close([(v - mean) / std for v in values], rel=tolerance, abs=tolerance)
+    assert [np.mean(found), np.std(found, ddof=ddof)] == close([0, 1], abs=4 * tolerance)
+
+
+@given(columns(), ways)
+def test_robust_and_winsorize_match_exact_quantiles(series, way):
+    values = usable(series)
+    lower, median, upper = (quantile(values, Fraction(n, 10)) for n in (1, 5, 7))
+    spread = upper - lower or 1
+    found = where_usable(series, scaled(way, "robust(quantiles=(0.1, 0.7))", series))
+    tolerance = slack(series, spread)
+    assert found == close([(v - median) / spread for v in values], rel=tolerance, abs=tolerance)
+    found = where_usable(series, scaled(way, "winsorize(quantiles=(0.1, 0.7))", series))
+    tolerance = slack(series, math.inf) * float(max(map(abs, values)))
+    assert found == close([min(max(v, lower), upper) for v in values], abs=tolerance)
+
+
+@given(
+    columns(), ways, st.sampled_from(["minmax()", "zscore()", "robust()", "bin(4)", "quantile()"])
+)
+def test_missing_values_keep_their_places(series, way, call):
+    output = scaled(way, call, series)
+    gaps = series.cast(pl.Float64).fill_nan(None).is_null()
+    assert output.cast(pl.Float64).fill_nan(None).is_null().equals(gaps)
+    assert output.is_null().equals(series.is_null() if output.dtype.is_float() else gaps)
+
+
+@given(
+    columns([pl.Int8, pl.UInt32]),
+    ways,
+    st.integers(-(2**62), 2**62),
+    st.integers(1, 1000),
+    st.sampled_from(["minmax()", "zscore()"]),
+)
+def test_shifting_and_stretching_change_nothing(series, way, shift, factor, call):
+    moved = series.cast(pl.Int64) * factor + shift
+    assert scaled(way, call, moved).to_list() == close(
+        scaled(way, call, series), abs=1e-12 + slack(series, 1) * 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "peer"),
+    [
+        ("minmax(-1, 3)", preprocessing.MinMaxScaler((-1, 3))),
+        ("zscore(ddof=0)", preprocessing.StandardScaler()),
+        ("center()", preprocessing.StandardScaler(with_std=False)),
+        ("maxabs()", preprocessing.MaxAbsScaler()),
+        ("robust()", preprocessing.RobustScaler()),
+        ("impute()", SimpleImputer()),
+        ("impute('median')", SimpleImputer(strategy="median")),
+    ],
+)
+def test_agrees_with_scikit_learn(way, call, peer):
+    random = np.random.default_rng(0)
+    table = random.lognormal(size=(8000, 2)) - [0, 3]
+    table[random.random(table.shape) < 0.1] = NAN
+    found = way(pl.DataFrame(table, ["a", "b"]), build(call, pl.col("a", "b")))
+    np.testing.assert_allclose(found, peer.fit_transform(table), rtol=1e-12, atol=1e-12)
+
+
+def test_impute_fills_null_and_nan(way):
+    assert scaled(way, "impute(-1)", [1.0, None, NAN]).to_list() == exactly([1, -1, -1])

@@ -1,0 +1,143 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+import saved_fits
+from polars.testing import assert_frame_equal
+from saved_fits import EXPRS, TRAIN
+
+import polars_scale as ps
+from polars_scale._transforms.base import TRANSFORMS
+
+RELEASED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_released_files_keep_their_meaning(path):
+    assert_frame_equal(
+        ps.load(path).transform(TRAIN), TRAIN.with_columns(EXPRS[path.stem]), rel_tol=1e-6
+    )
+
+
+def test_every_transform_has_a_released_file():
+    documents = (json.loads(path.read_bytes()) for path in RELEASED.glob("*/*.json"))
+    assert {step["transform"] for document in documents for step in document["steps"]} == set(
+        TRANSFORMS
+    )
+
+
+def test_another_process_gets_the_same_bits(tmp_path):
+    TRAIN.write_ipc(tmp_path / "train")
+    fits = {name: saved_fits.fit(name) for name in EXPRS}
+    for name, fitted in fits.items():
+        fitted.save(tmp_path / f"{name}.json")
+        json.loads((tmp_path / f"{name}.json").read_bytes(), parse_constant=pytest.fail)
+    script = """
+import pathlib, polars as pl, polars_scale as ps
+for path in pathlib.Path().glob("*.json"):
+    ps.load(path).transform(pl.read_ipc("train")).write_ipc(path.stem)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    for name, fitted in fits.items():
+        assert_frame_equal(pl.read_ipc(tmp_path / name), fitted.transform(TRAIN), check_exact=True)
+
+
+@pytest.fixture
+def path(tmp_path):
+    ps.fit(TRAIN, EXPRS["robust"], *EXPRS["bin"][1::2], z=pl.col("f").scale.zscore()).save(
+        tmp_path / "fit.json"
+    )
+    return tmp_path / "fit.json"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_again_by_an_editor(path, encoding):
+    expected = ps.load(path).transform(TRAIN)
+    document = json.loads(
+        path.read_bytes(), parse_float=lambda text: int(v) if (v := float(text)).is_integer() else v
+    )
+    path.write_text(
+        json.dumps(document, sort_keys=True, indent="\t", ensure_ascii=False),
+        encoding,
+        newline="\r\n",
+    )
+    assert_frame_equal(ps.load(path).transform(TRAIN), expected, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "message"),
+    [
+        (["version"], 2, "version 2 is newer.*upgrade"),
+        (["format"], "other", "not a polars_scale fit"),
+        (["unseen"], "global", "`global` does not match"),
+        (["inputs", "x"], "read_csv", "unknown dtype 'read_csv'"),
+        (["inputs", "x"], "String", "'x' is String"),
+        (["steps", 0, "transform"], "os.system", "unknown transform 'os.system'"),
+        (["steps", 0, "options", "quantiles"], [0.9, 0.1], "step 0 is inconsistent: `quantiles`"),
+        (["steps", 0, "statistics", "median"], [1.0], "'median' does not match the groups"),
+        (["steps", 0, "statistics", "lower", 0], 99, "'lower' is above 'upper'"),
+        (["steps", 0, "statistics", "upper", 0], "1", "not a finite number"),
+        (["steps", 3, "statistics", "edges", 0], [1, 2], "'edges' has the wrong length"),
+        (["steps", 4, "statistics", "deviation"], -1, "'deviation' is negative"),
+        (["steps", 4, "statistics"], {}, "its statistics are"),
+        (["steps", 4], {}, "'transform' is missing"),
+        (["outputs", 0, "step"], -1, "no step -1"),
+        (["outputs", 0, "name"], "z", "duplicate output names"),
+        (["groups", 0, 0, "values", 1], "a", "listed twice"),
+    ],
+)
+def test_an_inconsistent_file(path, keys, value, message):
+    entry = document = json.loads(path.read_bytes())
+    for key in keys[:-1]:
+        entry = entry[key]
+    entry[keys[-1]] = value
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=rf"cannot load .*fit\.json: .*{message}"):
+        ps.load(path)
+
+
+@pytest.mark.parametrize("size", [0, 1, 500, -3])
+def test_a_truncated_file(path, size):
+    path.write_bytes(path.read_bytes()[:size])
+    with pytest.raises(ValueError, match=r"fit\.json: it is truncated"):
+        ps.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    def full_disk(_):
+        raise OSError("no space left")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="no space left"):
+        saved_fits.fit("log").save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_killed_save_leaves_the_old_file(path):
+    before = path.read_bytes()
+    script = f"""
+import os, polars_scale as ps
+os.fsync = lambda _: os._exit(9)
+ps.load({str(RELEASED / "v1" / "log.json")!r}).save({str(path)!r})
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
+    assert path.read_bytes() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
+def test_saving_keeps_a_link_and_a_private_mode(path):
+    path.chmod(0o600)
+    link = path.with_name("latest.json")
+    link.symlink_to(path)
+    saved_fits.fit("log").save(link)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert ps.load(path).outputs == ["x"]

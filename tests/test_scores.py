@@ -1,0 +1,120 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from sklearn.metrics import mutual_info_score
+from ways import INF, NAN, close
+
+import polars_scale as ps
+
+METHODS = ["anova", "correlation", "chi2", "mutual_info"]
+RANDOM = np.random.default_rng(8)
+CLASSES = RANDOM.integers(0, 3, 5000)
+SIGNAL = np.round(RANDOM.normal(size=5000) * 30 + CLASSES * 2)
+FRAME = pl.DataFrame(
+    {
+        "plain": SIGNAL,
+        "epoch": SIGNAL + 1.7e9,
+        "nanos": SIGNAL.astype(int) + 1_700_000_000_000_000_000,
+        "gaps": pl.Series(SIGNAL).scatter(range(0, 5000, 7), None).scatter([1, 2], [NAN, INF]),
+        "y": pl.Series(CLASSES).scatter([3, 4], None),
+    }
+)
+
+
+def usable(name):
+    rows = FRAME.filter(pl.col("gaps" if name == "gaps" else "plain").is_finite()).drop_nulls("y")
+    return rows["plain"].to_numpy(), rows["y"].to_numpy()
+
+
+@pytest.fixture(params=["memory", "stream", "parts"])
+def data(request, small_memory):
+    return {
+        "memory": lambda f: f,
+        "stream": lambda f: f.lazy(),
+        "parts": lambda f: [f[:1], f[:0], f[1:].lazy()],
+    }[request.param]
+
+
+def test_anova(data):
+    result = ps.score_features(data(FRAME), "y", method="anova")
+    assert result.columns == ["feature", "score", "p_value"]
+    for name, *found in result.rows():
+        values, classes = usable(name)
+        assert found == close(stats.f_oneway(*(values[classes == c] for c in range(3))), rel=1e-9)
+    assert [name for name in result["feature"] if name != "gaps"] == ["plain", "epoch", "nanos"]
+
+
+def test_correlation(data):
+    for name, *found in ps.score_features(data(FRAME), "y", method="correlation").rows():
+        values, target = usable(name)
+        r, p = stats.pearsonr(values, target)
+        assert found == close([r**2 / (1 - r**2) * (len(values) - 2), p], rel=1e-9)
+
+
+def test_chi2(data):
+    frame = FRAME.select(
+        "y", sign=pl.col("gaps").sign(), word=(pl.col("nanos") % 40).cast(pl.String)
+    )
+    result = ps.score_features(data(frame), "y", method="chi2")
+    assert result.height == 2
+    for name, *found in result.rows():
+        rows = frame.select(name, "y").drop_nulls().drop_nans()
+        table = stats.contingency.crosstab(rows[name].to_numpy(), rows["y"].to_numpy()).count
+        assert found == close(stats.chi2_contingency(table, correction=False)[:2], rel=1e-9)
+
+
+def test_mutual_information_is_that_of_deciles(data):
+    values = RANDOM.normal(size=5000) * (1 + CLASSES)
+    deciles = np.searchsorted(np.quantile(values, np.arange(1, 10) / 10), values, "right")
+    found = ps.score_features(
+        data(pl.DataFrame({"x": values, "y": CLASSES})), "y", method="mutual_info"
+    )
+    assert found["score"].item() == pytest.approx(mutual_info_score(deciles, CLASSES))
+
+
+def test_perfect_features_come_first():
+    separated = pl.DataFrame(
+        {"other": [1, 2, 3, 2, 3, 4], "x": [0.1] * 3 + [0.2] * 3, "y": list("aaabbb")}
+    )
+    assert ps.score_features(separated, "y").row(0) == ("x", INF, 0)
+    line = pl.DataFrame({"other": [1, 3, 2], "x": [1, 2, 4], "y": [3, 6, 12]})
+    name, score, _ = ps.score_features(line, "y").row(0)
+    assert name == "x"
+    assert score > 1e14
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_constant_and_empty_features_come_last(method):
+    frame = pl.DataFrame(
+        {"flat": [0.7] * 200, "void": [NAN] * 200, "x": np.arange(200) % 2, "y": range(200)}
+    )
+    frame = frame.with_columns(pl.col("y") // 2) if method == "anova" else frame
+    nothing = 0 if method == "mutual_info" else None
+    assert ps.score_features(frame, "y", method=method).rows()[1:] == [
+        ("flat", nothing, None),
+        ("void", nothing, None),
+    ]
+
+
+def test_select_univariate():
+    chosen = ps.select_univariate(
+        FRAME.with_columns(noise=pl.int_range(5000) % 2),
+        "y",
+        keep=2,
+        features=["noise", "nanos", "plain"],
+    )
+    assert chosen.columns == ["plain", "nanos"]
+    assert chosen.scores.select("feature", "rank", "kept", "reason").row(2) == (
+        "noise",
+        3,
+        False,
+        "not among the 2 largest scores",
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("target", [0.7, None])
+def test_a_constant_target(method, target):
+    with pytest.raises(ValueError, match="the target 'y' is constant"):
+        ps.score_features(FRAME.with_columns(y=pl.lit(target, pl.Float64)), "y", method=method)
