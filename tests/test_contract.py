@@ -145,6 +145,13 @@ def test_every_numeric_dtype_gives_the_same_numbers(call):
             assert same(found, expected), (dtype, way)
 
 
+@pytest.mark.parametrize("call", LEARNED)
+def test_the_input_is_never_changed(way, call):
+    series = pl.concat([pl.Series([3, 1, 2]), pl.Series([None], dtype=pl.Int64)], rechunk=False)
+    scaled(way, call, series)
+    assert series.to_list() == [3, 1, 2, None]
+
+
 @pytest.mark.parametrize("call", ALL)
 def test_booleans_are_zero_and_one(call):
     expected = scaled(WAYS["eager"], call, [1.0, 0.0, 1.0, None])

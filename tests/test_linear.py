@@ -41,6 +41,7 @@ def test_zscore_matches_exact_arithmetic(series, way, ddof):
         slack(series, std),
     )
     assert found == close([(v - mean) / std for v in values], rel=tolerance, abs=tolerance)
+    assert in_order(values, found)
     assert [np.mean(found), np.std(found, ddof=ddof)] == close([0, 1], abs=4 * tolerance)
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from polars_scale._core import dtypes
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.limits import MAX_EDGES
-from polars_scale._core.numbers import Number, is_expr, is_literal
+from polars_scale._core.numbers import LookUp, Number, is_expr, is_literal
 from polars_scale._core.point import Point, join, to_integers, to_series
 
 
@@ -170,7 +170,7 @@ def look_up(values: Any, row: pl.Expr | None) -> Number:
         return values
     if row is None:
         return values.item()
-    return pl.lit(to_series(values)).gather(row)
+    return LookUp._from_pyexpr(pl.lit(to_series(values)).gather(row)._pyexpr)
 
 
 def look_up_point(point: Point, row: pl.Expr | None) -> Point:

@@ -14,6 +14,10 @@ Number: TypeAlias = Any
 """A Polars expression, a NumPy array or a Python number."""
 
 
+class LookUp(pl.Expr):
+    """A statistic that is looked up for each row, and so is not a scalar."""
+
+
 def is_expr(*values: Number) -> bool:
     return any(isinstance(value, pl.Expr) for value in values)
 
@@ -72,7 +76,7 @@ def divide(numerator: pl.Expr, divisor: Number, *, exact: bool = True) -> pl.Exp
     much, which is quicker.
     """
     if is_expr(divisor) and not exact:
-        return numerator / divisor
+        return numerator / divisor if isinstance(divisor, LookUp) else numerator * (1 / divisor)
     if is_expr(divisor) or not 1e-300 < abs(divisor) < 1e300:
         return 1 / (divisor / numerator)
     reciprocal = 1 / divisor

@@ -13,7 +13,7 @@ _FEW_RANKS = 8
 
 
 def usable_array(series: pl.Series) -> Any:
-    """Return the usable values, which may be a read-only view."""
+    """Return the usable values, which may be a view that must not be changed."""
     values = series.drop_nulls().to_numpy()
     if values.dtype.kind != "f":
         return values
@@ -52,7 +52,8 @@ class Values:
 
     @classmethod
     def of(cls, values: Any) -> "Values":
-        return cls(values if values.flags.writeable else values.copy(), np.array([len(values)]))
+        # Not `writeable`: Polars can mark an array so while it still shares the user's memory.
+        return cls(values if values.flags.owndata else values.copy(), np.array([len(values)]))
 
     @classmethod
     def by_group(cls, values: Any, groups: Any, size: int) -> "Values":

@@ -123,7 +123,7 @@ class Power(Invertible):
         }
 
     def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        step = divide(times(x - p.anchor, p.side), p.unit, exact=False)
+        step = divide(times(x - p.anchor, p.side), p.unit)
         size, rate, log_unit = x.value, p.rate, p.log_unit
         if self.shift:
             far = x.let(times(x.value, p.side) < 0)
