@@ -1,0 +1,63 @@
+"""Time polars_scale beside its peers, after checking that their outputs agree."""
+
+import argparse
+import os
+import platform
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+import sklearn
+
+from benchmarks import cluster, files, growth, memory, selection
+
+SECTIONS = {"selection": selection, "growth": growth, "files": files, "cluster": cluster}
+
+
+def draw(ratios: list[dict[str, Any]], path: Path) -> None:
+    rows = [r for r in ratios if r["ratio"] and r["input"] == "5M x 8"]
+    base = alt.Chart(
+        alt.Data(values=rows), title="fit_transform on 5M x 8, against scikit-learn", width=420
+    ).encode(
+        alt.Y("transform:N", sort=alt.SortField("ratio", "descending"), title=None),
+        alt.X("ratio:Q", scale=alt.Scale(type="log"), title="times as fast"),
+    )
+    color = alt.condition("datum.ratio >= 1", alt.value("#2f6fb3"), alt.value("#d1495b"))
+    labels = base.mark_text(align="left", dx=3).encode(text=alt.Text("ratio:Q", format=".1f"))
+    (base.mark_bar().encode(x2=alt.datum(1), color=color) + labels).save(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("--full", action="store_true", help="every input, and files of 2.4 GB")
+    parser.add_argument(
+        "--section", choices=["memory", *SECTIONS], action="append", help="run only these"
+    )
+    parser.add_argument(
+        "--only", default="", help='only the memory rows with this text, as in "5M x 8: log"'
+    )
+    parser.add_argument("--chart", type=Path, help="draw the ratios to this file")
+    options = parser.parse_args()
+    sections = options.section or (["memory"] if options.only else ["memory", *SECTIONS])
+    # The peer's fastest setting. Its warnings are about ties in small inputs.
+    sklearn.set_config(assume_finite=True)
+    warnings.filterwarnings("ignore", module="sklearn")
+    packages = ", ".join(
+        f"{p} {version(p)}" for p in ("polars", "numpy", "scikit-learn", "polars-ds", "duckdb")
+    )
+    print(
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
+        f"{packages}."
+    )
+    if "memory" in sections:
+        ratios = memory.run(full=options.full, only=options.only)
+        if options.chart:
+            draw(ratios, options.chart)
+    for name, section in SECTIONS.items():
+        if name in sections:
+            section.run(full=options.full)
+
+
+main()
