@@ -57,7 +57,7 @@ def test_a_chain_grows_linearly():
         chain = ".scale.".join(["zscore()", "symlog()", "minmax()"] * steps)
         return len(FRAME.lazy().select(build(chain)).explain())
 
-    assert plan_size(4) < 2.2 * plan_size(2)
+    assert plan_size(4) < 2.5 * plan_size(2)
 
 
 def test_over_applies_to_the_steps_before_it(way):

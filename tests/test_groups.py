@@ -131,11 +131,12 @@ def test_a_key_that_is_scaled_too():
         fitted.inverse(fitted.transform(frame))
 
 
-@pytest.mark.parametrize("call", ["zscore()", "robust()", "bin(3, method='quantile')"])
-def test_100_000_groups(call):
+@pytest.mark.parametrize("call", ["zscore()", "minmax()", "robust()", "bin(3, method='quantile')"])
+@pytest.mark.parametrize("groups", [3, 100_000])
+def test_few_and_many_groups(call, groups):
     random = np.random.default_rng(6)
     frame = pl.DataFrame(
-        {"g": random.permutation(400_000) % 100_000 * 7919, "x": random.normal(size=400_000)}
+        {"g": random.permutation(400_000) % groups * 7919, "x": random.normal(size=400_000)}
     )
     expr = build(call).over("g")
     assert_frame_equal(

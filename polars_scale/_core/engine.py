@@ -1,7 +1,9 @@
 """Running work on frames that are already in memory."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import polars as pl
@@ -18,6 +20,23 @@ def collect(query: pl.LazyFrame, rows: int) -> pl.DataFrame:
     if rows >= MANY_ROWS:
         return query.collect(engine="streaming")
     return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+
+
+@contextmanager
+def many_small_objects(frame: object) -> Iterator[None]:
+    """Pause the cycle collector for a wide frame in memory.
+
+    Each column makes dozens of objects that all live to the end, and scanning them again
+    and again would double the time.
+    """
+    pause = isinstance(frame, pl.DataFrame) and frame.width > 200 and gc.isenabled()
+    if pause:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if pause:
+            gc.enable()
 
 
 def map_in_threads(function: Callable[[T], R], items: Sequence[T], rows: int) -> list[R]:

@@ -10,13 +10,15 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from polars_scale._core import arguments
+from polars_scale._core.engine import many_small_objects
 from polars_scale._fit import saved
 from polars_scale._fit.deferred import deferred
-from polars_scale._fit.evaluate import Frame
 from polars_scale._fit.fitted import Fitted
 from polars_scale._fit.learn import Learner, recipes_of
 from polars_scale._fit.parts import Data, Parts
 from polars_scale._fit.passes import Reader
+from polars_scale._fit.queries import Queries
+from polars_scale._fit.query import Frame
 from polars_scale._fit.schema import check_frame
 
 Exprs: TypeAlias = pl.Expr | Iterable[pl.Expr]
@@ -59,7 +61,9 @@ def fit(
     arguments.choice("unseen", unseen, saved.UNSEEN)
     recipes, parts = recipes_of(exprs, named_exprs), Parts(frame, executor)
     reader = Reader(parts, unseen=unseen, progress=progress)
-    return Fitted(Learner(recipes, parts.schema, {}).learn(reader, pool=unseen == "global"), unseen)
+    with many_small_objects(frame):
+        outputs = Learner(recipes, parts.schema, {}).learn(reader, pool=unseen == "global")
+    return Fitted(outputs, unseen)
 
 
 def fit_transform(
@@ -82,14 +86,17 @@ def fit_transform(
     """
     check_frame(frame)
     parts = Parts(frame)
-    learner = Learner(recipes_of(exprs, named_exprs), parts.schema, {})
+    with many_small_objects(frame):
+        learner = Learner(recipes_of(exprs, named_exprs), parts.schema, {})
 
     def transformed() -> Frame:
-        outputs = learner.learn(Reader(parts, progress=progress), pool=False)
-        return Fitted(outputs, "raise").transform(frame)
+        reader = Reader(parts, progress=progress)
+        queries = Queries(learner.learn(reader, pool=False), "raise")
+        return queries.build_forward(parts.schema, set(), reader.computed).with_columns(frame)
 
     if isinstance(frame, pl.DataFrame):
-        return transformed()
+        with many_small_objects(frame):
+            return transformed()
     if learner.outputs_need_data:
         once = cache(transformed)
         return deferred(once, lambda: once().collect_schema())

@@ -1,8 +1,7 @@
 """A fit as native expressions, forward and back, for the dtypes of the data at hand."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -12,24 +11,25 @@ from polars_scale._core.guard import require
 from polars_scale._core.ladder import look_up
 from polars_scale._core.matching import as_text, convert, row_in
 from polars_scale._core.point import Point
-from polars_scale._core.scope import Scope, StageScope
+from polars_scale._core.scope import Scope
 from polars_scale._expr.dtype_hook import Typed
-from polars_scale._fit.graph import Column, Groups, Origin, Step, steps_behind
+from polars_scale._fit.graph import Column, Groups, Step, steps_behind
+from polars_scale._fit.query import Query
 from polars_scale._transforms.base import Invertible, finish
 from polars_scale._transforms.base import Mapping as OneToOne
 
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+Computed: TypeAlias = dict[Any, pl.Series]
+"""Columns by their origin, and group numbers by their groups, that are already at hand."""
 
 
 class Evaluator:
     """Builds each step once, however many columns read it."""
 
-    def __init__(self, scope: Scope, sources: Mapping[Origin, Typed], unseen: str) -> None:
+    def __init__(self, scope: Scope, sources: Mapping[Any, Typed], unseen: str) -> None:
         self._scope = scope
         self._bound = dict(sources)
         self._unseen = unseen
         self._results: dict[Step, list[Typed]] = {}
-        self._numbers: dict[Groups, pl.Expr] = {}
 
     def result(self, column: Column) -> Typed:
         if isinstance(column.origin, str) or column.origin in self._bound:
@@ -49,10 +49,11 @@ class Evaluator:
         return Operand(column.field, expr, self._scope, dtype)
 
     def group_number(self, groups: Groups) -> pl.Expr:
-        if groups not in self._numbers:
+        if groups not in self._bound:
             keys = [self.operand(key) for key in groups.keys]
-            self._numbers[groups] = self._scope.let(row_in(groups.table, keys, groups.table.height))
-        return self._numbers[groups]
+            number = row_in(groups.table, keys, groups.table.height)
+            self._bound[groups] = self._scope.let(number), pl.UInt32()
+        return self._bound[groups][0]
 
     def for_learning(self, column: Column, *, raw: bool) -> pl.Expr:
         """Return the values in the fitted dtype or its working form, refusing any loss."""
@@ -176,28 +177,12 @@ def invertible_steps(column: Column) -> list[Step]:
     return [] if is_binned else steps
 
 
-def staged(schema: Mapping[str, pl.DataType], unseen: str) -> tuple[Evaluator, StageScope]:
-    scope = StageScope()
-    return Evaluator(
-        scope, {name: (named(name), dtype) for name, dtype in schema.items()}, unseen
-    ), scope
-
-
-@dataclass(frozen=True)
-class Query:
-    """Expressions that read the temporary columns of earlier stages."""
-
-    scope: StageScope
-    exprs: list[pl.Expr]
-
-    def with_columns(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        result = self._prepared(frame).with_columns(self.exprs)
-        return result.drop(self.scope.names) if self.scope.stages else result
-
-    def select(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        return self._prepared(frame).select(self.exprs)
-
-    def _prepared(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        for stage in self.scope.stages:
-            frame = frame.with_columns(stage)
-        return frame
+def staged(
+    schema: Mapping[str, pl.DataType], unseen: str, computed: Computed | None = None
+) -> tuple[Evaluator, Query]:
+    """Return an evaluator for a frame of this schema, and the query that holds its stages."""
+    sources: dict[Any, Typed] = {name: (named(name), dtype) for name, dtype in schema.items()}
+    query = Query()
+    for key, series in (computed or {}).items():
+        sources[key] = query.attach(series), series.dtype
+    return Evaluator(query.scope, sources, unseen), query

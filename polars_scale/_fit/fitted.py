@@ -9,14 +9,13 @@ from typing import Any
 import polars as pl
 
 from polars_scale._core.display import html_table
-from polars_scale._core.engine import collect
 from polars_scale._fit import report, saved, update
-from polars_scale._fit.evaluate import Frame, Query
 from polars_scale._fit.graph import Column
 from polars_scale._fit.learn import Learner, recipes_of
 from polars_scale._fit.parts import Data, Parts
 from polars_scale._fit.passes import Reader
 from polars_scale._fit.queries import Queries
+from polars_scale._fit.query import Frame
 from polars_scale._fit.schema import check_frame, check_inputs
 from polars_scale._fit.sink import sink_parts
 
@@ -69,7 +68,7 @@ class Fitted:
             on them are left out.
         """
         check_frame(frame)
-        return _run(self._queries.forward(frame.collect_schema(), skip), frame)
+        return self._queries.forward(frame.collect_schema(), skip).with_columns(frame)
 
     def inverse(self, frame: Frame, *, strict: bool = True) -> Frame:
         """Turn each output column that is present back into original units, under its own name.
@@ -84,7 +83,7 @@ class Fitted:
             Raise on a value that no input maps to. With `False` it gives null.
         """
         check_frame(frame)
-        return _run(self._queries.backward(frame.collect_schema(), strict=strict), frame)
+        return self._queries.backward(frame.collect_schema(), strict=strict).with_columns(frame)
 
     def inverse_expr(self, name: str, expr: str | pl.Expr, *, strict: bool = True) -> pl.Expr:
         """Undo output `name` on any expression, such as a model's predictions.
@@ -202,8 +201,3 @@ class Fitted:
 
 def _from_document(document: dict[str, Any]) -> Fitted:
     return Fitted(*saved.decode(document))
-
-
-def _run(query: Query, frame: Frame) -> Frame:
-    result = query.with_columns(frame.lazy())
-    return collect(result, frame.height) if isinstance(frame, pl.DataFrame) else result

@@ -14,8 +14,9 @@ from polars_scale._core.limits import check_column_count
 from polars_scale._expr.expr import as_exprs, recipe_of
 from polars_scale._expr.recipe import Apply, Recipe, Rename, Source, last_transform
 from polars_scale._fit.graph import Column, Groups, Step
-from polars_scale._fit.passes import Asking, Reader, about, ask, together
+from polars_scale._fit.passes import Reader
 from polars_scale._fit.schema import expand, raise_problems
+from polars_scale._fit.tasks import Asking, about, ask, together
 from polars_scale._stats.base import Statistic, Stats, take
 from polars_scale._stats.categories import Categories, DistinctProbe
 from polars_scale._transforms.base import Transform, check_names

@@ -1,16 +1,17 @@
 """The queries and expressions that apply a fit, or undo it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 import polars as pl
 
 from polars_scale._core import arguments, dtypes
 from polars_scale._core.column import Field, named
-from polars_scale._core.scope import StageScope, StructScope
+from polars_scale._core.scope import StructScope
 from polars_scale._expr.dtype_hook import Typed, for_each_column, with_dtypes
-from polars_scale._fit.evaluate import Evaluator, Query, invertible_steps, staged
+from polars_scale._fit.evaluate import Computed, Evaluator, invertible_steps, staged
 from polars_scale._fit.graph import Column, Origin, Step, inputs_behind
+from polars_scale._fit.query import Query
 from polars_scale._fit.schema import check_inputs
 
 _SKIP_HINT = "; name those that are meant to be absent in skip="
@@ -19,7 +20,7 @@ _SKIP_HINT = "; name those that are meant to be absent in skip="
 class Queries:
     def __init__(self, outputs: Mapping[str, Column], unseen: str) -> None:
         self._outputs, self._unseen = outputs, unseen
-        self._latest: tuple[object, Query] | None = None
+        self._latest: dict[str, tuple[object, Query]] = {}
 
     @cached_property
     def inputs(self) -> dict[str, pl.DataType]:
@@ -27,13 +28,28 @@ class Queries:
 
     def forward(self, schema: Mapping[str, pl.DataType], skip: str | Iterable[str]) -> Query:
         skipped = {skip} if isinstance(skip, str) else set(skip)
-        # Building takes far longer than transforming a row, so the last query is kept.
-        key, latest = (list(schema), list(schema.values()), skipped), self._latest
+        return self._kept("forward", schema, skipped, lambda: self.build_forward(schema, skipped))
+
+    def backward(self, schema: Mapping[str, pl.DataType], *, strict: bool) -> Query:
+        arguments.flag("strict", strict)
+        return self._kept("backward", schema, strict, lambda: self._backward(schema, strict))
+
+    def _kept(
+        self,
+        way: str,
+        schema: Mapping[str, pl.DataType],
+        option: object,
+        build: Callable[[], Query],
+    ) -> Query:
+        """Reuse the last query if it fits: building takes far longer than transforming a row."""
+        key, latest = (list(schema), list(schema.values()), option), self._latest.get(way)
         if latest is None or latest[0] != key:
-            latest = self._latest = key, self._forward(schema, skipped)
+            latest = self._latest[way] = key, build()
         return latest[1]
 
-    def _forward(self, schema: Mapping[str, pl.DataType], skipped: set[str]) -> Query:
+    def build_forward(
+        self, schema: Mapping[str, pl.DataType], skipped: set[str], computed: Computed | None = None
+    ) -> Query:
         if unknown := skipped - self.inputs.keys():
             raise ValueError(
                 f"`skip` must name inputs of the fit {list(self.inputs)}, got {sorted(unknown)}"
@@ -45,13 +61,11 @@ class Queries:
         }
         needed = inputs_behind(outputs.values()) if skipped else self.inputs
         check_inputs(needed, schema, _SKIP_HINT)
-        evaluator, scope = staged({name: schema[name] for name in needed}, self._unseen)
-        return Query(
-            scope, [evaluator.result(column)[0].alias(name) for name, column in outputs.items()]
-        )
+        evaluator, query = staged({name: schema[name] for name in needed}, self._unseen, computed)
+        query.exprs.extend(evaluator.result(c)[0].alias(name) for name, c in outputs.items())
+        return query
 
-    def backward(self, schema: Mapping[str, pl.DataType], *, strict: bool) -> Query:
-        arguments.flag("strict", strict)
+    def _backward(self, schema: Mapping[str, pl.DataType], strict: bool) -> Query:
         if self._outputs and schema.keys().isdisjoint(self._outputs):
             raise pl.exceptions.ColumnNotFoundError(
                 f"the frame has none of the fit's outputs {list(self._outputs)[:20]}; "
@@ -62,14 +76,14 @@ class Queries:
         keys = self._keys([step for steps in chains.values() for step in steps])
         expected = dict.fromkeys(chains, dtypes.FLOAT64)
         check_inputs(expected | {field.name: field.dtype for field in keys.values()}, schema)
-        scope = StageScope()
+        query = Query()
         sources = {origin: (named(f.name), schema[f.name]) for origin, f in keys.items()}
-        evaluator = Evaluator(scope, sources, self._unseen)
-        exprs = [
+        evaluator = Evaluator(query.scope, sources, self._unseen)
+        query.exprs.extend(
             evaluator.inverse(steps, (named(name), schema[name]), name, strict=strict).alias(name)
             for name, steps in chains.items()
-        ]
-        return Query(scope, exprs)
+        )
+        return query
 
     def expr(self, name: str) -> pl.Expr:
         column, unseen = self._outputs[name], self._unseen

@@ -3,10 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from polars_scale._fit.evaluate import Query
 from polars_scale._fit.files import remove_drafts, write_atomically
 from polars_scale._fit.parts import AnyFrame, Parts
 from polars_scale._fit.progress import progress_bar
+from polars_scale._fit.query import Query
 
 
 def sink_parts(query: Query, parts: Parts, folder: Path, *, progress: bool) -> list[Path]:

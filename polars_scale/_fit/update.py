@@ -8,7 +8,8 @@ import polars as pl
 
 from polars_scale._fit.graph import Column, Groups, Step, steps_behind
 from polars_scale._fit.learn import learn_groups, learn_stats
-from polars_scale._fit.passes import Asking, Reader, together
+from polars_scale._fit.passes import Reader
+from polars_scale._fit.tasks import Asking, together
 from polars_scale._stats.base import Mergeable, stack, take
 from polars_scale._transforms.base import check_names
 

@@ -13,8 +13,9 @@ from polars_scale._fit.evaluate import invertible_steps
 from polars_scale._fit.graph import Column, Step
 from polars_scale._fit.learn import learn_stats
 from polars_scale._fit.parts import AnyFrame, Parts
-from polars_scale._fit.passes import Asking, Reader, ask, together
+from polars_scale._fit.passes import Reader
 from polars_scale._fit.queries import Queries
+from polars_scale._fit.tasks import Asking, ask, together
 from polars_scale._stats.counts import CountsProbe
 from polars_scale._stats.extent import Extent
 from polars_scale._transforms.base import Mapping

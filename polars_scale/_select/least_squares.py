@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from polars_scale._core.limits import MAX_FEATURES
-from polars_scale._fit.passes import ask
+from polars_scale._fit.tasks import ask
 from polars_scale._select.problem import Problem
 from polars_scale._stats.comoments import CoMoments, CoMomentsProbe
 

@@ -11,7 +11,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.limits import MAX_CLASSES
 from polars_scale._fit.graph import Column, Groups, Step
 from polars_scale._fit.learn import learn_stats
-from polars_scale._fit.passes import Asking, ask, together
+from polars_scale._fit.tasks import Asking, ask, together
 from polars_scale._select.least_squares import centred_products
 from polars_scale._select.problem import Problem
 from polars_scale._stats.base import Stats, take

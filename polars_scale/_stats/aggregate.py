@@ -10,8 +10,11 @@ import numpy as np
 import polars as pl
 
 from polars_scale._core.column import is_finite
-from polars_scale._core.engine import collect
+from polars_scale._core.engine import MANY_ROWS, collect
 from polars_scale._stats.base import Probe, Rows, Stats
+
+# Up to here, filtering for each group and summing with SIMD beats one `group_by`.
+_FEW_GROUPS = 6
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,33 @@ class Block:
         return Block(replace(self.rows, columns=columns), self.dtype)
 
     def aggregate(self, **aggregations: pl.Expr) -> dict[str, Any]:
-        """Return an array of columns by groups for each aggregation, with 0 for null."""
+        """Return an array of columns by groups for `count` and each aggregation. Null is 0."""
         rows, width = self.rows, len(self.rows.columns)
+        nulls = np.array(rows.frame.null_count().row(0))[list(rows.columns)]
+        if rows.group is not None and nulls.any():
+            aggregations["count"] = self.values.count()
         exprs = [expr.name.prefix(f"__{name}:") for name, expr in aggregations.items()]
         if rows.group is None:
             cells = iter(rows.frame.select(exprs).row(0))
-            return {name: self._scalars(name, cells, width) for name in aggregations}
-        query = rows.frame.lazy().group_by(rows.frame.columns[rows.group]).agg(exprs)
-        groups, *results = collect(query, rows.frame.height).get_columns()
+            tables = {name: self._scalars(name, cells, width) for name in aggregations}
+            return {"count": rows.frame.height - nulls[:, None], **tables}
+        groups, sizes, *results = self._by_group([pl.len(), *exprs]).get_columns()
+        columns = {name: results[i * width :][:width] for i, name in enumerate(aggregations)}
         tables = {}
-        for i, name in enumerate(aggregations):
-            found = np.array([s.fill_null(0).to_numpy() for s in results[i * width :][:width]])
+        for name, series in {"count": [sizes] * width, **columns}.items():
+            found = np.array([each.fill_null(0).to_numpy() for each in series])
             tables[name] = np.zeros((width, rows.groups), found.dtype)
             tables[name][:, groups.to_numpy()] = found
         return tables
+
+    def _by_group(self, exprs: list[pl.Expr]) -> pl.DataFrame:
+        rows = self.rows
+        assert rows.group is not None
+        frame, group = rows.frame.lazy(), pl.nth(rows.group)
+        if rows.groups > _FEW_GROUPS or rows.frame.height < 2 * MANY_ROWS:
+            return collect(frame.group_by(group).agg(exprs), rows.frame.height)
+        each = (frame.filter(group == i).select(pl.lit(i), *exprs) for i in range(rows.groups))
+        return pl.concat(pl.collect_all(each))
 
     def _scalars(self, name: str, cells: Iterator[Any], width: int) -> Any:
         dtype = str(self.dtype).lower() if name in ("min", "max") else float

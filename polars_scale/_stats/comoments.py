@@ -85,7 +85,8 @@ class CoMomentsProbe(Probe):
         total = CoMoments(pivots, products, sums, counts, classes)
         step = max(_CHUNK_VALUES // size, 2_000)
         for start in range(0, rows.frame.height, step):
-            block = np.zeros((size, min(step, rows.frame.height - start)))
+            block = np.empty((size, min(step, rows.frame.height - start)))
+            block[len(columns) :] = 0
             for row, column, pivot in zip(block, columns, pivots, strict=False):
                 _write_distances(column.slice(start, step), pivot, row)
             if classes is not None:
@@ -133,7 +134,11 @@ class CoMomentsProbe(Probe):
                 block, weights = np.where(present, block, 0), present.astype(float)
                 total.sums[fold] += block @ weights.T
                 total.counts[fold] += weights @ weights.T
-            total.products[fold] += block @ block.T
+            # BLAS is slow on a few long rows.
+            is_narrow = len(block) <= 4
+            total.products[fold] += (
+                np.vecdot(block[:, None], block) if is_narrow else block @ block.T
+            )
 
 
 def _mix(bits: Any, _: int) -> Any:

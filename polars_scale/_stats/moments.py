@@ -26,7 +26,7 @@ def _above_minimum(integers: pl.Expr) -> pl.Expr:
 
 def _plain(block: Block) -> Stats:
     values = block.values
-    return block.aggregate(count=values.count(), mean=values.mean(), deviation=values.std(ddof=0))
+    return block.aggregate(mean=values.mean(), deviation=values.std(ddof=0))
 
 
 def _pivoted(block: Block) -> Stats:
@@ -138,8 +138,8 @@ class Moments(Mergeable):
             centre = x.field.checked(centre, bad=~fits, problem=problem)
             # The same mask in other words, as a lazy query would buffer a column to share it.
             values = pl.when(x.value.is_between(-np.inf, np.inf, "none")).then(x.value)
-        # Only a huge constant gets past the check above with a deviation that is not finite.
-        std = values.std(self.ddof).replace([np.inf, np.nan, None], 0.0)
+        # This skips null and NaN. Only a huge constant passes the check above and overflows.
+        std = pl.max_horizontal(values.std(self.ddof), 0.0).clip(upper_bound=MAX_RANGE)
         return {"count": values.count(), "mean": Point(centre.fill_null(0)), "std": std}
 
     def view(self, stats: Stats) -> Stats:

@@ -9,7 +9,7 @@ import polars as pl
 from polars_scale._stats.base import Probe, Rows
 
 # Up to this many ranks, partitioning around each is faster than sorting.
-_FEW_RANKS = 8
+_FEW_RANKS = 24
 
 
 def usable_array(series: pl.Series) -> Any:

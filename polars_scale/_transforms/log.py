@@ -34,6 +34,11 @@ class Partial(Invertible):
         return require(result, bad=bad, message=message, strict=self.strict)
 
 
+def _rounded(y: pl.Expr) -> pl.Expr:
+    """Round off the last two bits, which a change of base spoils: log10(1000) must be 3."""
+    return ((y.reinterpret(dtype=pl.Int64) + 2) & -4).reinterpret(dtype=pl.Float64)
+
+
 @dataclass(frozen=True)
 class Log(Partial):
     name = "log"
@@ -52,12 +57,7 @@ class Log(Partial):
 
     def formula(self, x: Operand, p: Parameters) -> pl.Expr:
         shifted = x.let(x - self._zero(x)) if self.offset else x.value
-        y = shifted.log()
-        if self.base != math.e:
-            # The change of base rounds twice, which would leave log10(1000) short of 3.
-            y = x.let(y * (1 / math.log(self.base)))
-            whole = x.let(y.round())
-            y = pl.when((y - whole).abs() < whole.abs() * 3.4e-16).then(whole).otherwise(y)
+        y = shifted.log() if self.base == math.e else _rounded(shifted.log(self.base))
         return self.within_domain(
             x,
             y,

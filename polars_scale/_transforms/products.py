@@ -14,7 +14,6 @@ import polars as pl
 from polars_scale._core import arguments, dtypes
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.limits import check_column_count
-from polars_scale._core.numbers import replace_zero
 from polars_scale._stats.base import Stats
 from polars_scale._transforms.base import Parameters, Transform
 
@@ -117,15 +116,27 @@ class NormalizeRows(Transform):
         return [Field(field.name, dtypes.float_output(field.dtype)) for field in inputs]
 
     def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
-        let = xs[0].let
-        # An infinity is left out of the norm. Null and NaN are not: the norm is unknown.
-        sizes = [pl.when(x.value.abs() == math.inf).then(0.0).otherwise(x.value.abs()) for x in xs]
-        # In units of the largest, squares neither overflow nor vanish.
-        peak = let(replace_zero(pl.max_horizontal(sizes), 1.0))
-        shares = [size / peak for size in sizes]
-        if self.norm == "l2":
-            norm = pl.sum_horizontal((share.pow(2) for share in shares), ignore_nulls=False).sqrt()
-        else:
-            norm = pl.sum_horizontal(shares, ignore_nulls=False)
-        norm = let(norm * 0 + 1 if self.norm == "max" else replace_zero(norm, 1.0))
-        return [x.value / peak / norm for x in xs]
+        let, values = xs[0].let, [x.value for x in xs]
+        norm = let(self._norm(values))
+        is_sound = norm.is_between(1e-140, 1e140)
+        # Polars skips a branch that no row takes, so only hard rows pay for what follows. An
+        # infinity is left out of the norm, and in units of the largest value no square
+        # overflows or vanishes.
+        finite = [pl.when(value.abs() == math.inf).then(0.0).otherwise(value) for value in values]
+        peak = pl.max_horizontal(value.abs() for value in finite)
+        unit = let(
+            pl.when(is_sound).then(1.0).otherwise(pl.when(peak == 0).then(1.0).otherwise(peak))
+        )
+        rescaled = self._norm([value / unit for value in finite]).clip(lower_bound=1)
+        norm = let(pl.when(is_sound).then(norm).otherwise(rescaled))
+        return [value / unit / norm for value in values]
+
+    def _norm(self, values: list[pl.Expr]) -> pl.Expr:
+        """Return the norm, which is null or NaN if a value is."""
+        terms = (value * value if self.norm == "l2" else value.abs() for value in values)
+        total = pl.sum_horizontal(terms, ignore_nulls=False)
+        if self.norm == "max":
+            return (
+                pl.max_horizontal(value.abs() for value in values) + total.clip(upper_bound=1) * 0
+            )
+        return total.sqrt() if self.norm == "l2" else total
