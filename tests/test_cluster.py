@@ -1,7 +1,7 @@
 """Fitting and applying over parts, on two Dask worker processes."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -141,6 +141,28 @@ def test_any_executor_and_parts_without_columns():
     ]
     with ThreadPoolExecutor(2) as pool:
         assert_like_one_frame(ps.fit(parts, EXPRS, executor=pool).transform(FRAME))
+
+
+def test_tasks_are_submitted_only_a_little_ahead(monkeypatch):
+    monkeypatch.setattr("polars_scale._fit.parts.BYTES_AHEAD", 1)
+    waiting, most = set(), []
+
+    class Finished(Future):
+        def result(self):
+            waiting.remove(self)
+            return super().result()
+
+    class Immediate(Executor):
+        def submit(self, task):
+            future = Finished()
+            future.set_result(task())
+            waiting.add(future)
+            most.append(len(waiting))
+            return future
+
+    fitted = ps.fit(list(FRAME.iter_slices(600)), x.scale.center(), executor=Immediate())
+    assert (len(most), max(most)) == (100, 16)
+    assert fitted.stats["value"].to_list()[:2] == [60_000, pytest.approx(FRAME["x"].mean())]
 
 
 def test_inputs_are_never_overwritten(parts, tmp_path):

@@ -1,10 +1,12 @@
 """Running one task for each part of the data, here or on an executor."""
 
+import pickle
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from functools import partial
+from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
@@ -15,6 +17,10 @@ T = TypeVar("T")
 
 AnyFrame: TypeAlias = pl.DataFrame | pl.LazyFrame
 Data: TypeAlias = AnyFrame | Sequence[AnyFrame]
+
+# Bounds the coordinator's memory: tasks are submitted only this far ahead of the merging.
+BYTES_AHEAD = 200_000_000
+_LEAST_AHEAD = 16
 
 # A path in a serialised plan, after its length. A scan that cannot be read cannot be explained.
 _SCANNED_FILE = re.compile(
@@ -43,17 +49,11 @@ class Parts:
         if not self._is_list and self.executor is None:
             yield task(0, self.frames[0])
             return
-        jobs = [partial(_on_part, task, self.schema, *part) for part in enumerate(self.frames)]
+        jobs = (partial(_on_part, task, self.schema, *part) for part in enumerate(self.frames))
         if self.executor is None:
             yield from (job() for job in jobs)
-            return
-        futures = deque(self.executor.submit(job) for job in jobs)
-        try:
-            while futures:
-                yield futures.popleft().result()
-        finally:
-            for future in futures:
-                future.cancel()
+        else:
+            yield from _in_order(self.executor, jobs, len(pickle.dumps(task)))
 
     def _first_schema(self) -> pl.Schema:
         """Return the schema of the first part with rows: an empty file may have any."""
@@ -66,6 +66,21 @@ class Parts:
                 return head.schema
             widest = max(widest, head, key=lambda frame: frame.width)
         return widest.schema
+
+
+def _in_order(executor: Executor, jobs: Iterator[Callable[[], T]], job_bytes: int) -> Iterator[T]:
+    futures: deque[Future[T]] = deque(map(executor.submit, islice(jobs, _LEAST_AHEAD)))
+    result_bytes = 0
+    try:
+        while futures:
+            result = futures.popleft().result()
+            result_bytes = max(result_bytes, len(pickle.dumps(result)))
+            ahead = max(BYTES_AHEAD // (job_bytes + result_bytes), _LEAST_AHEAD)
+            futures.extend(map(executor.submit, islice(jobs, max(ahead - len(futures), 0))))
+            yield result
+    finally:
+        for future in futures:
+            future.cancel()
 
 
 def _head(_: int, part: AnyFrame) -> pl.DataFrame:

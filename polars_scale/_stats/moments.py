@@ -145,7 +145,10 @@ class Moments(Mergeable):
     def view(self, stats: Stats) -> Stats:
         count = stats["count"]
         widening = np.sqrt(count / np.maximum(count - self.ddof, 1)) * (count > self.ddof)
-        return {"count": count, "mean": stats["mean"], "std": stats["deviation"] * widening}
+        # Two square roots spoil the last bits. Without those, the std of 1, 2, 3 is exactly 1.
+        digits, exponent = np.frexp(stats["deviation"] * widening)
+        std = np.ldexp(np.round(digits * 2**50), exponent - 50)
+        return {"count": count, "mean": stats["mean"], "std": std}
 
     def learn(self, field: Field, source: Source) -> Learning[Stats]:
         return _finish(field, (yield MomentsProbe()))

@@ -85,10 +85,16 @@ class CountProbe(Probe):
 
     def summarise(self, rows: Rows) -> Any:
         values = np.sort(usable_array(rows.series))
-        return np.stack([values.searchsorted(self.pivots, side) for side in ("left", "right")])
+        counts = np.stack([values.searchsorted(self.pivots, side) for side in ("left", "right")])
+        return _compact(counts)
 
     def merge(self, first: Any, second: Any) -> Any:
-        return first + second
+        return _compact(np.add(first, second, dtype=np.int64))
+
+
+def _compact(counts: Any) -> Any:
+    """Halve what a part sends back, unless it has billions of values."""
+    return counts.astype(np.int32) if counts[-1, -1] < 2**31 else counts
 
 
 def sample_size(ranks: int) -> int:
