@@ -6,6 +6,7 @@ FLOAT32, FLOAT64 = pl.Float32(), pl.Float64()
 
 NANOSECONDS_PER_DAY = 86_400 * 10**9
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
+_SHORT = (pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)
 
 
 def is_number(dtype: pl.DataType) -> bool:
@@ -24,6 +25,11 @@ def is_whole(dtype: pl.DataType) -> bool:
 
 def is_narrow_float(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Float32 | pl.Float16)
+
+
+def is_short(dtype: pl.DataType) -> bool:
+    """Tell whether values take fewer bytes than Float64, which holds them all exactly."""
+    return isinstance(dtype, _SHORT)
 
 
 def working_dtype(dtype: pl.DataType) -> pl.DataType:

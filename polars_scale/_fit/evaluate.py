@@ -55,6 +55,10 @@ class Evaluator:
             self._bound[groups] = self._scope.let(number), pl.UInt32()
         return self._bound[groups][0]
 
+    def is_short(self, column: Column) -> bool:
+        """Tell whether the values at hand have the fitted dtype, and that is a short one."""
+        return dtypes.is_short(column.field.dtype) and self.result(column)[1] == column.field.dtype
+
     def for_learning(self, column: Column, *, raw: bool) -> pl.Expr:
         """Return the values in the fitted dtype or its working form, refusing any loss."""
         x, field = self.operand(column), column.field

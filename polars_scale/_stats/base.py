@@ -58,6 +58,8 @@ class Probe(ABC):
 
     keeps_rows: ClassVar[bool] = False
     """Whether the summary grows with the rows, so that a pass takes only one such."""
+    takes_short: ClassVar[bool] = False
+    """Whether it only compares values, so that short dtypes need not be widened for it."""
 
     @property
     def needs_positions(self) -> bool:

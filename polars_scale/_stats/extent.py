@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_scale._core import dtypes
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.point import Point
 from polars_scale._stats.aggregate import AggregateProbe, Block, redo
@@ -15,13 +16,15 @@ from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, t
 
 def loose_extremes(x: Operand) -> tuple[pl.Expr, pl.Expr]:
     """Return the inline minimum and maximum, which mean nothing if no value is usable."""
-    values = x.point.base
-    if not x.dtype.is_float():
-        return values.min(), values.max()
-    # Each skips NaN by itself and has one infinity to leave out: half the work of a full mask.
-    return pl.when(values > -math.inf).then(values).min(), pl.when(values < math.inf).then(
-        values
-    ).max()
+    low = high = x.raw if dtypes.is_short(x.dtype) else x.point.base
+    if x.dtype.is_float():
+        # Each skips NaN by itself and has one infinity to leave out: half the work of a mask.
+        low, high = pl.when(low > -math.inf).then(low), pl.when(high < math.inf).then(high)
+    return _widened(x, low.min()), _widened(x, high.max())
+
+
+def _widened(x: Operand, extreme: pl.Expr) -> pl.Expr:
+    return extreme.cast(pl.Float64) if dtypes.is_short(x.dtype) else extreme
 
 
 def inline_range(x: Operand) -> pl.Expr:
@@ -34,19 +37,22 @@ def inline_range(x: Operand) -> pl.Expr:
 
 
 class ExtentProbe(AggregateProbe):
+    takes_short = True
+
     @classmethod
     def summarise_block(cls, block: Block) -> list[Stats]:
         def extent(of: Block) -> Stats:
-            return of.aggregate(min=of.values.min(), max=of.values.max())
+            return of.aggregate({"min": of.values.min(), "max": of.values.max()}, streamed=True)
 
         found = extent(block)
         dirty = ~(np.isfinite(found["min"]) & np.isfinite(found["max"])).all(axis=1)
         if dirty.any():
             redo(found, dirty, extent(block.only(dirty).finite()))
+        wide = str(dtypes.working_dtype(block.dtype)).lower()
         stats = {
             "known": found["count"] > 0,
-            "min": Point.of(found["min"]),
-            "max": Point.of(found["max"]),
+            "min": Point.of(found["min"].astype(wide)),
+            "max": Point.of(found["max"].astype(wide)),
         }
         return [take(stats, i) for i in range(len(dirty))]
 
@@ -70,10 +76,12 @@ class Extent(Mergeable):
         return {"known": "flag", "min": "point", "max": "point"}
 
     def inline(self, x: Operand) -> Stats:
-        whole = x.point.whole
+        whole, values = x.point.whole, x.usable
+        if dtypes.is_short(x.dtype):
+            values = pl.when(x.is_usable).then(x.raw) if x.dtype.is_float() else x.raw
         return {
-            "min": Point(x.usable.min().fill_null(0), 0.0, whole, is_minimum=True),
-            "max": Point(x.usable.max().fill_null(0), whole=whole),
+            "min": Point(_widened(x, values.min()).fill_null(0), 0.0, whole, is_minimum=True),
+            "max": Point(_widened(x, values.max()).fill_null(0), whole=whole),
             "range": inline_range(x),
         }
 
