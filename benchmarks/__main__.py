@@ -11,7 +11,7 @@ from typing import Any
 import altair as alt
 import sklearn
 
-from benchmarks import cluster, files, growth, memory, selection
+from benchmarks import cluster, files, growth, memory, selection, timing
 
 SECTIONS = {"selection": selection, "growth": growth, "files": files, "cluster": cluster}
 
@@ -41,6 +41,8 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="draw the ratios to this file")
     options = parser.parse_args()
     sections = options.section or (["memory"] if options.only else ["memory", *SECTIONS])
+    if not options.full:
+        timing.seconds_each = 0.05
     # The peer's fastest setting. Its warnings are about ties in small inputs.
     sklearn.set_config(assume_finite=True)
     warnings.filterwarnings("ignore", module="sklearn")

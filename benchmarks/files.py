@@ -19,9 +19,7 @@ CSV_JOBS = ("floor: read and write", "zscore", "zscore by hand", "zscore in Duck
 def _run(name: str, source: Path, expected: dict[Path, pl.DataFrame]) -> list[float]:
     target = source.with_name("out.parquet")
     command = [sys.executable, "-m", "benchmarks.file_job", name, str(source), str(target)]
-    figures = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()[
-        -2:
-    ]
+    figures = subprocess.check_output(command, text=True).split()[-2:]
     if name.startswith("zscore"):
         head = pl.read_parquet(target, n_rows=1000)
         assert_frame_equal(head, expected.setdefault(source, head))

@@ -35,9 +35,7 @@ def run(*, full: bool) -> None:
         frames = {"before": make(1), "after": make(10)}
         for name, expr in {"zscore": x.scale.zscore(), "robust": x.scale.robust()}.items():
             expr = expr.over("g") if "groups" in what else expr
-            times = race(
-                {k: partial(ps.fit_transform, f, expr) for k, f in frames.items()}, lambda *_: None
-            )
+            times = race({k: partial(ps.fit_transform, f, expr) for k, f in frames.items()})
             row([what, name, *times.values(), times["after"] / times["before"]])
     seconds = min(float(subprocess.check_output([sys.executable, "-c", _IMPORT])) for _ in range(3))
     print(f"\n`import polars_scale` adds {seconds * 1000:.1f} ms to `import polars`.")

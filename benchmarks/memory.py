@@ -1,11 +1,15 @@
 """Transforms on frames in memory, through each interface."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import polars_scale as ps
 from benchmarks.cases import CASES, Case
@@ -15,11 +19,10 @@ from benchmarks.timing import header, race, row
 CORE = ["minmax", "zscore", "robust", "bin quantile"]
 SLOW_PEERS = ["bin kmeans", "boxcox", "yeojohnson", "quantile", "quantile normal"]
 QUICK = {
-    "5M x 8": [*CORE, "log1p"],
-    "250k x 8": [name for name in CASES if name not in (*CORE, "log1p")],
-    **{
-        name: ["zscore"] for name in ("1 x 25", "1,000 x 1,000", "10% nulls", "Int64", "100 groups")
-    },
+    "5M x 8": CORE[:3],
+    "250k x 8": [name for name in CASES if name not in (*CORE[:3], *SLOW_PEERS)],
+    "12,500 x 8": SLOW_PEERS,
+    **dict.fromkeys(["1 x 25", "1,000 x 1,000", "10% nulls", "Int64", "100 groups"], CORE[1:2]),
 }
 FULL = {
     "5M x 8": list(CASES),
@@ -57,7 +60,10 @@ class Contest:
         self.frame = frame.with_columns(case.prepare(columns)) if case.prepare else frame
         self.is_grouped = "g" in frame.columns
         self.expr = case.ours(columns).over("g") if self.is_grouped else case.ours(columns)
-        self.fitted = ps.fit(self.frame, self.expr)
+        # One row stands for serving, where the fit is of other rows.
+        self.is_one_row = frame.height == 1
+        self.train = pl.concat([frame, frame * 2, frame * 4]) if self.is_one_row else self.frame
+        self.fitted = ps.fit(self.train, self.expr)
         self.output = self.fitted.transform(self.frame)
         self.array = self.frame.drop("g", strict=False).to_numpy()
         first = self.frame.to_series()
@@ -74,13 +80,15 @@ class Contest:
         plans_in_time = frame.width < 100 or case is not CASES["robust"]
         if plans_in_time:
             entrants["inline lazy"] = lambda: frame.lazy().with_columns(expr).collect()
-        # The unguarded forms are left out where they are wrong: NaN, or a constant.
-        if case.by_hand and not self.has_nan and frame.height > 1:
+        if self.is_one_row:
+            return race(entrants)
+        # The unguarded forms are left out where they are wrong.
+        if case.by_hand and not self.has_nan:
             plain = list(self._by_hand())
             entrants["by hand eager"] = lambda: frame.with_columns(plain)
             if plans_in_time:
                 entrants["by hand lazy"] = lambda: frame.lazy().with_columns(plain).collect()
-        if self.is_grouped or frame.height == 1:
+        if self.is_grouped:
             return race(entrants, self._check)
         if make := case.sklearn:
             entrants["scikit-learn"] = lambda: make().fit_transform(array)
@@ -93,46 +101,26 @@ class Contest:
     def applying(self) -> dict[str, float]:
         case, frame, fitted, output = self.case, self.frame, self.fitted, self.output
         entrants: dict[str, Callable[[], Any]] = {"transform": lambda: fitted.transform(frame)}
-        inverts = (
-            fitted.inverse(output.head(9)).to_series().to_list()
-            != output.head(9).to_series().to_list()
-        )
+        inverts = not fitted.inverse(output.head(9)).equals(output.head(9))
         if inverts:
             entrants["inverse"] = lambda: fitted.inverse(output)
-        if frame.height == 1:
-            # Serving: both start from the same frame, and the fit is of other rows.
-            train = pl.concat([frame, frame * 2, frame * 4])
-            fitted = ps.fit(train, self.expr)
-            self.output = output = fitted.transform(frame)
-        else:
-            train = frame
         if case.sklearn and not self.is_grouped:
-            given = frame if frame.height == 1 else self.array
-            peer = case.sklearn().fit(
-                train if frame.height == 1 else self.array[:: 1 if case.by_hand else self._thinning]
-            )
+            # A single row arrives as a frame, for the peer too.
+            given = frame if self.is_one_row else self.array
+            peer = case.sklearn().fit(self.train if self.is_one_row else self._peer_training_rows())
             entrants["scikit-learn"] = lambda: peer.transform(given)
-            if (
-                inverts
-                and hasattr(peer, "inverse_transform")
-                and not hasattr(peer, "func")
-                and not hasattr(peer, "steps")
-            ):
+            if inverts and not isinstance(peer, FunctionTransformer | Pipeline | SimpleImputer):
                 scaled = output.to_numpy()
                 entrants["scikit-learn inverse"] = lambda: peer.inverse_transform(scaled)
         if case.polars_ds and not self.has_nan and not self.is_grouped:
-            frozen = case.polars_ds(train)
+            frozen = case.polars_ds(self.train)
             entrants["polars-ds"] = lambda: frame.with_columns(frozen)
-        return race(
-            entrants, lambda name, result: self._check(name, result, max(case.tolerance, 0.02))
-        )
+        return race(entrants, partial(self._check, tolerance=max(case.tolerance, 0.02)))
 
-    @property
-    def _thinning(self) -> int:
-        """A peer's slow fit is not being timed, so a sample of the rows will do."""
-        return (
-            self.frame.height // 200_000 + 1 if self.case in [CASES[n] for n in SLOW_PEERS] else 1
-        )
+    def _peer_training_rows(self) -> Any:
+        """A slow fit is not being timed here, so a sample of the rows will do for it."""
+        is_slow = any(self.case is CASES[name] for name in SLOW_PEERS)
+        return self.array[:: len(self.array) // 200_000 + 1] if is_slow else self.array
 
     def _by_hand(self) -> Iterator[pl.Expr]:
         assert self.case.by_hand
@@ -188,7 +176,4 @@ def run(*, full: bool, only: str = "") -> list[dict[str, Any]]:
 
 def _floor(frame: pl.DataFrame) -> dict[str, float]:
     x = cs.exclude("g").as_expr()
-    return race(
-        {"read": lambda: frame.select(x.sum()), "write": lambda: frame.with_columns(x + 1)},
-        lambda *_: None,
-    )
+    return race({"read": lambda: frame.select(x.sum()), "write": lambda: frame.with_columns(x + 1)})

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 _ROUNDS = 200
-_SECONDS_EACH = 0.35
+seconds_each = 0.35
+"""How long each entrant repeats for, after its first three runs."""
 
 
 def race(
-    entrants: Mapping[str, Callable[[], Any]], check: Callable[[str, Any], None]
+    entrants: Mapping[str, Callable[[], Any]], check: Callable[[str, Any], None] | None = None
 ) -> dict[str, float]:
     """Return each entrant's best time in ms, after `check` has seen its result.
 
@@ -19,12 +20,12 @@ def race(
     for turn in range(_ROUNDS):
         for name, run in entrants.items():
             spent = times[name]
-            if turn and (sum(spent) > 3 or (turn > 2 and sum(spent[1:]) > _SECONDS_EACH)):
+            if turn and (sum(spent) > 3 or (turn > 2 and sum(spent[1:]) > seconds_each)):
                 continue
             start = time.perf_counter()
             result = run()
             spent.append(time.perf_counter() - start)
-            if not turn:
+            if check and not turn:
                 check(name, result)
             del result
     return {name: min(spent) * 1000 for name, spent in times.items()}
