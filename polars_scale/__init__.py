@@ -62,6 +62,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "plot":
+            return import_module(f"{__name__}.plot")
         for home, names in _HOMES.items():
             if name in names:
                 return globals().setdefault(

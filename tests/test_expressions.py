@@ -96,6 +96,7 @@ assert set(sys.modules) - before == {"polars_scale"}, set(sys.modules) - before
 ps.fit(pl.LazyFrame({"x": [1, 2, 4]}), pl.col("x").scale.yeojohnson())
 assert not {"dask", "sklearn", "scipy", "altair", "pandas", "tqdm"} & set(sys.modules)
 assert all(getattr(ps, name) for name in ps.__all__)
+assert ps.plot.histograms
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 

@@ -2,10 +2,11 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from sklearn.metrics import mutual_info_score
+from sklearn.metrics import adjusted_mutual_info_score, mutual_info_score
 from ways import INF, NAN, close
 
 import polars_scale as ps
+from polars_scale._select.contingency import chance_nats
 
 METHODS = ["anova", "correlation", "chi2", "mutual_info"]
 RANDOM = np.random.default_rng(8)
@@ -71,6 +72,44 @@ def test_mutual_information_is_that_of_deciles(data):
         data(pl.DataFrame({"x": values, "y": CLASSES})), "y", method="mutual_info"
     )
     assert found["score"].item() == pytest.approx(mutual_info_score(deciles, CLASSES))
+
+
+@pytest.mark.parametrize("method", ["chi2", "mutual_info"])
+def test_many_values_do_not_pass_for_a_signal(data, method):
+    random = np.random.default_rng(8)
+    target = random.random(2000) < 0.4
+    frame = pl.DataFrame(
+        {
+            "id": np.arange(2000).astype(str),
+            "postcode": random.integers(0, 500, 2000).astype(str),
+            "weak": target ^ (random.random(2000) < 0.4),
+            "y": target,
+        }
+    )
+    found = ps.score_features(data(frame), "y", method=method)
+    assert found["feature"][0] == "weak"
+    assert found["score"][0] == found["score"].min()
+    assert found["p_value"][1:].min() > 0.01
+
+
+def test_chi2_ranks_on_where_p_values_underflow():
+    target = np.arange(40_000) % 2
+    frame = pl.DataFrame(
+        {"half": target * (np.arange(40_000) < 20_000), "all": target, "y": target}
+    )
+    found = ps.score_features(frame, "y", method="chi2")
+    assert found.select("feature", "p_value").rows() == [("all", 0), ("half", 0)]
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (10, 3), (400, 3), (3, 400), (60, 60)])
+def test_mutual_information_by_chance(shape):
+    random = np.random.default_rng(9)
+    first, second = ((random.random(1500) ** 2 * size).astype(int) for size in shape)
+    totals = [np.unique(labels, return_counts=True)[1] for labels in (first, second)]
+    adjusted = adjusted_mutual_info_score(first, second, average_method="max")
+    most = max(map(stats.entropy, totals))
+    expected = (mutual_info_score(first, second) - adjusted * most) / (1 - adjusted)
+    assert chance_nats(*totals) == pytest.approx(expected, rel=0.01)
 
 
 def test_perfect_features_come_first():

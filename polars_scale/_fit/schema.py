@@ -15,6 +15,7 @@ _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 def check_frame(frame: Any) -> None:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
+        kind = kind.removeprefix("builtins.")
         raise TypeError(
             f"expected a Polars DataFrame or LazyFrame, got {kind}; convert it first, "
             "as with pl.from_pandas, pl.from_arrow or pl.scan_parquet"

@@ -11,13 +11,20 @@ from polars_scale._core import arguments
 from polars_scale._core.extras import require_extra
 from polars_scale._fit.parts import Data
 from polars_scale._fit.progress import progress_bar
-from polars_scale._select import search
+from polars_scale._select import contingency, f_tests, search
 from polars_scale._select.least_squares import LeastSquares
 from polars_scale._select.problem import Features, Problem
-from polars_scale._select.scores import METHODS
 from polars_scale._select.selection import Selection, by_score, selection
 
 Method: TypeAlias = Literal["anova", "correlation", "chi2", "mutual_info"]
+
+_METHODS = {
+    "anova": f_tests.anova,
+    "correlation": f_tests.correlation,
+    "chi2": contingency.chi2,
+    "mutual_info": contingency.mutual_info,
+}
+_OF_TABLES = ("chi2", "mutual_info")
 
 
 def score_features(
@@ -33,7 +40,8 @@ def score_features(
 
     Returns the columns `feature`, `score` and `p_value`, best first, with ties in column
     order. Missing values are left out feature by feature. A constant feature scores null
-    (0 in mutual information), and comes last.
+    (0 in mutual information), and comes last. `"chi2"` and `"mutual_info"` rank by how far a
+    score is above chance, which gives a column of many values, such as an id, a large one.
 
     Parameters
     ----------
@@ -57,7 +65,7 @@ def score_features(
     >>> ps.score_features(frame, "y").select("feature", "score").rows()
     [('b', 8.0), ('a', 0.0)]
     """
-    takes_text = method in ("chi2", "mutual_info")
+    takes_text = method in _OF_TABLES
     problem = Problem(frame, target, features, executor, progress=progress, takes_text=takes_text)
     return _univariate(problem, method, 1).scores.select("feature", "score", "p_value")
 
@@ -73,7 +81,7 @@ def select_univariate(
     progress: bool = True,
 ) -> Selection:
     """Keep the `keep` features that score best in `score_features`, which has the parameters."""
-    takes_text = method in ("chi2", "mutual_info")
+    takes_text = method in _OF_TABLES
     problem = Problem(frame, target, features, executor, progress=progress, takes_text=takes_text)
     return _univariate(problem, method, problem.checked_keep(keep))
 
@@ -196,11 +204,9 @@ def select_stepwise(
 def _univariate(problem: Problem, method: str | None, keep: int) -> Selection:
     if method is None:
         method = "anova" if problem.has_classes else "correlation"
-    arguments.choice("method", method, METHODS)
-    scores, p_values = zip(*problem.reader.run(METHODS[method](problem)), strict=True)
-    ranked = by_score(
-        [None if p is None else s for s, p in zip(scores, p_values, strict=True)], keep, "scores"
-    )
+    arguments.choice("method", method, _METHODS)
+    scores, p_values, merits = zip(*problem.reader.run(_METHODS[method](problem)), strict=True)
+    ranked = by_score(merits, keep, "scores above chance" if method in _OF_TABLES else "scores")
     result = selection(problem.names, [v._replace(score=scores[v.feature]) for v in ranked], keep)
     result.scores.insert_column(
         2, pl.Series("p_value", [p_values[v.feature] for v in ranked], pl.Float64)

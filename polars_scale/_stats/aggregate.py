@@ -40,19 +40,15 @@ class Block:
         columns = tuple(np.array(self.rows.columns)[chosen].tolist())
         return Block(replace(self.rows, columns=columns), self.dtype)
 
-    def aggregate(self, aggregations: dict[str, pl.Expr], *, streamed: bool = False) -> Stats:
-        """Return an array of columns by groups for `count` and each aggregation. Null is 0.
-
-        `streamed` reads a large block once for all aggregations, but its sums are slower.
-        """
+    def aggregate(self, **aggregations: pl.Expr) -> dict[str, Any]:
+        """Return an array of columns by groups for `count` and each aggregation. Null is 0."""
         rows, width = self.rows, len(self.rows.columns)
         nulls = np.array(rows.frame.null_count().row(0))[list(rows.columns)]
         if rows.group is not None and nulls.any():
-            aggregations = {**aggregations, "count": self.values.count()}
+            aggregations["count"] = self.values.count()
         exprs = [expr.name.prefix(f"__{name}:") for name, expr in aggregations.items()]
         if rows.group is None:
-            query = rows.frame.lazy().select(exprs)
-            cells = iter(collect(query, rows.frame.height if streamed else 0).row(0))
+            cells = iter(rows.frame.select(exprs).row(0))
             tables = {name: self._scalars(name, cells, width) for name in aggregations}
             return {"count": rows.frame.height - nulls[:, None], **tables}
         groups, sizes, *results = self._by_group([pl.len(), *exprs]).get_columns()

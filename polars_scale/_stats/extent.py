@@ -42,7 +42,7 @@ class ExtentProbe(AggregateProbe):
     @classmethod
     def summarise_block(cls, block: Block) -> list[Stats]:
         def extent(of: Block) -> Stats:
-            return of.aggregate({"min": of.values.min(), "max": of.values.max()}, streamed=True)
+            return of.aggregate(min=of.values.min(), max=of.values.max())
 
         found = extent(block)
         dirty = ~(np.isfinite(found["min"]) & np.isfinite(found["max"])).all(axis=1)

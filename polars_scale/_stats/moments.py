@@ -26,7 +26,7 @@ def _above_minimum(integers: pl.Expr) -> pl.Expr:
 
 def _plain(block: Block) -> Stats:
     values = block.values
-    return block.aggregate({"mean": values.mean(), "deviation": values.std(ddof=0)})
+    return block.aggregate(mean=values.mean(), deviation=values.std(ddof=0))
 
 
 def _pivoted(block: Block) -> Stats:
@@ -38,7 +38,7 @@ def _pivoted(block: Block) -> Stats:
         mean, deviation = shifted.mean() * unit, shifted.std(ddof=0) * unit
     else:
         mean, deviation = _above_minimum(values).mean(), _above_minimum(values).std(ddof=0)
-    return block.aggregate({"min": values.min(), "mean": mean, "deviation": deviation})
+    return block.aggregate(min=values.min(), mean=mean, deviation=deviation)
 
 
 def _has_lost_digits(found: Stats) -> Any:

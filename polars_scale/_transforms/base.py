@@ -63,7 +63,10 @@ class Transform(ABC):
         elif dtype.is_nested():
             remedy = "scale its items inside .list.eval(), or unnest it"
         else:
-            remedy = "cast it with .cast(pl.Float64), or encode it with .scale.onehot()"
+            remedy = (
+                "cast it with .cast(pl.Float64), encode it with .scale.onehot(), "
+                "or leave it out with polars.selectors.numeric()"
+            )
         raise self.wrong_dtype(field, "a numeric column", remedy)
 
     def wrong_dtype(self, field: Field, needed: str, remedy: str) -> TypeError:
