@@ -92,6 +92,14 @@ def test_many_values_do_not_pass_for_a_signal(data, method):
     assert found["p_value"][1:].min() > 0.01
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_few_lucky_rows_do_not_pass_for_a_signal(method):
+    target = np.arange(2000) % 2
+    noisy = target ^ (np.random.default_rng(8).random(2000) < 0.4)
+    frame = pl.DataFrame({"lucky": [0.0, 1.0, 0.01] + [None] * 1997, "weak": noisy, "y": target})
+    assert ps.select_univariate(frame, "y", keep=1, method=method).columns == ["weak"]
+
+
 def test_chi2_ranks_on_where_p_values_underflow():
     target = np.arange(40_000) % 2
     frame = pl.DataFrame(
@@ -148,7 +156,7 @@ def test_select_univariate():
         "noise",
         3,
         False,
-        "not among the 2 largest scores",
+        "not among the 2 largest scores, allowing for chance",
     )
 
 

@@ -40,8 +40,8 @@ def score_features(
 
     Returns the columns `feature`, `score` and `p_value`, best first, with ties in column
     order. Missing values are left out feature by feature. A constant feature scores null
-    (0 in mutual information), and comes last. `"chi2"` and `"mutual_info"` rank by how far a
-    score is above chance, which gives a column of many values, such as an id, a large one.
+    (0 in mutual information), and comes last. The order allows for chance, which gives a large
+    score to a feature with many values, such as an id, or with few rows.
 
     Parameters
     ----------
@@ -206,7 +206,7 @@ def _univariate(problem: Problem, method: str | None, keep: int) -> Selection:
         method = "anova" if problem.has_classes else "correlation"
     arguments.choice("method", method, _METHODS)
     scores, p_values, merits = zip(*problem.reader.run(_METHODS[method](problem)), strict=True)
-    ranked = by_score(merits, keep, "scores above chance" if method in _OF_TABLES else "scores")
+    ranked = by_score(merits, keep, "scores, allowing for chance")
     result = selection(problem.names, [v._replace(score=scores[v.feature]) for v in ranked], keep)
     result.scores.insert_column(
         2, pl.Series("p_value", [p_values[v.feature] for v in ranked], pl.Float64)

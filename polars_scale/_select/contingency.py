@@ -1,8 +1,4 @@
-"""Scores from a table of counts: each value of a feature against each of the target.
-
-Chance alone gives a feature with many values, such as an id, a large score. So features are
-ranked by how far they are above chance.
-"""
+"""Scores from a table of counts: each value of a feature against each of the target."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +12,7 @@ from polars_scale._fit.graph import Column, Step
 from polars_scale._fit.learn import learn_stats
 from polars_scale._fit.tasks import Asking, ask, together
 from polars_scale._select.problem import Problem
-from polars_scale._select.selection import Score
+from polars_scale._select.score import Score, significance
 from polars_scale._stats.counts import CountsProbe
 from polars_scale._transforms.bins import Bin
 
@@ -86,9 +82,7 @@ def _chi2(table: _Table) -> Score:
     if not table.freedom:
         return Score()
     value, p_value = table.pearson()
-    # About twice the p-value's negative log, which goes on where the p-value underflows.
-    surprise = 2 * special.kl_div(table.freedom / 2, value / 2)
-    return Score(value, p_value, math.copysign(surprise, value - table.freedom))
+    return Score(value, p_value, significance(value, table.freedom))
 
 
 def mutual_info(problem: Problem) -> Asking[list[Score]]:
@@ -102,8 +96,9 @@ def _mutual_info(table: _Table) -> Score:
     if not table.freedom:
         return Score(0.0)
     nats = np.average(np.log(table.observed / table.expected), weights=table.observed)
+    above_chance = table.observed.sum() * (nats - chance_nats(*table.totals))
     # Pearson's p-value, as that of the G-test is far too small on a sparse table.
-    return Score(max(float(nats), 0.0), table.pearson()[1], nats - chance_nats(*table.totals))
+    return Score(max(float(nats), 0.0), table.pearson()[1], above_chance)
 
 
 def chance_nats(row_totals: Any, column_totals: Any) -> float:

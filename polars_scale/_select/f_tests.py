@@ -11,7 +11,7 @@ from polars_scale._fit.learn import learn_stats
 from polars_scale._fit.tasks import Asking, ask, together
 from polars_scale._select.least_squares import centred_products
 from polars_scale._select.problem import Problem
-from polars_scale._select.selection import Score
+from polars_scale._select.score import Score, significance
 from polars_scale._stats.base import Stats, take
 from polars_scale._stats.comoments import CoMomentsProbe
 from polars_scale._stats.counts import CountsProbe
@@ -23,7 +23,9 @@ def _f_test(explained: float, unexplained: float, df1: int, df2: int) -> Score:
     if df1 < 1 or df2 < 1 or explained + unexplained == 0:
         return Score()
     f = np.inf if unexplained == 0 else explained / unexplained * (df2 / df1)
-    return Score(f, float(special.fdtrc(df1, df2, f)), merit=f)
+    # The likelihood ratio with Bartlett's correction, which is close to χ² even on few rows.
+    chi_squared = (df2 + df1 / 2 - 1) * np.log1p(f * (df1 / df2))
+    return Score(f, float(special.fdtrc(df1, df2, f)), significance(chi_squared, df1))
 
 
 def anova(problem: Problem) -> Asking[list[Score]]:

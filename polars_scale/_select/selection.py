@@ -31,13 +31,6 @@ class Selection:
         return f"Selection: {len(self.columns):,} of {self.scores.height:,} features"
 
 
-class Score(NamedTuple):
-    value: float | None = None
-    p_value: float | None = None
-    merit: float | None = None
-    """What the feature is ranked by."""
-
-
 class Verdict(NamedTuple):
     feature: int
     score: float | None
