@@ -22,10 +22,16 @@ def draw(ratios: list[dict[str, Any]], path: Path) -> None:
         alt.Data(values=rows), title="fit_transform on 5M x 8, against scikit-learn", width=420
     ).encode(
         alt.Y("transform:N", sort=alt.SortField("ratio", "descending"), title=None),
-        alt.X("ratio:Q", scale=alt.Scale(type="log"), title="times as fast"),
+        alt.X(
+            "ratio:Q",
+            scale=alt.Scale(type="log"),
+            title="times as fast",
+            axis=alt.Axis(values=[0.1, 1, 10, 100]),
+        ),
     )
     color = alt.condition("datum.ratio >= 1", alt.value("#2f6fb3"), alt.value("#d1495b"))
-    labels = base.mark_text(align="left", dx=3).encode(text=alt.Text("ratio:Q", format=".1f"))
+    labels = base.transform_calculate(end="max(datum.ratio, 1)").mark_text(align="left", dx=3)
+    labels = labels.encode(x="end:Q", text=alt.Text("ratio:Q", format=".2~r"))
     (base.mark_bar().encode(x2=alt.datum(1), color=color) + labels).save(path)
 
 

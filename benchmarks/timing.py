@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
-_ROUNDS = 200
-seconds_each = 0.35
-"""How long each entrant repeats for, after its first three runs."""
+_TURNS = 100
+_SLOW_SECONDS = 3
+seconds_each = 0.5
+"""How long each entrant repeats for, if its first two turns take less."""
 
 
 def race(
@@ -14,20 +16,20 @@ def race(
 ) -> dict[str, float]:
     """Return each entrant's best time in ms, after `check` has seen its result.
 
-    The entrants take turns, so that a slow spell of the machine hits them all.
+    The entrants take turns, so that a slow spell of the machine hits them all. A turn is two
+    runs, as the first may pay for fresh memory at several times the cost of the work.
     """
     times: dict[str, list[float]] = {name: [] for name in entrants}
-    for turn in range(_ROUNDS):
-        for name, run in entrants.items():
-            spent = times[name]
-            if turn and (sum(spent) > 3 or (turn > 2 and sum(spent[1:]) > seconds_each)):
-                continue
-            start = time.perf_counter()
-            result = run()
-            spent.append(time.perf_counter() - start)
-            if check and not turn:
-                check(name, result)
-            del result
+    for turn, name, _ in product(range(_TURNS), entrants, range(2)):
+        spent = times[name]
+        if sum(spent) > (_SLOW_SECONDS if turn < 2 else seconds_each):
+            continue
+        start = time.perf_counter()
+        result = entrants[name]()
+        spent.append(time.perf_counter() - start)
+        if check and len(spent) == 1:
+            check(name, result)
+        del result
     return {name: min(spent) * 1000 for name, spent in times.items()}
 
 
