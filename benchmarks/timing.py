@@ -6,7 +6,8 @@ from itertools import product
 from typing import Any
 
 _TURNS = 100
-_SLOW_SECONDS = 3
+_FIRST_TURNS = (10, 3)
+"""The seconds spent after which an entrant sits out its first and second turn."""
 seconds_each = 0.5
 """How long each entrant repeats for, if its first two turns take less."""
 
@@ -22,7 +23,7 @@ def race(
     times: dict[str, list[float]] = {name: [] for name in entrants}
     for turn, name, _ in product(range(_TURNS), entrants, range(2)):
         spent = times[name]
-        if sum(spent) > (_SLOW_SECONDS if turn < 2 else seconds_each):
+        if sum(spent) > (_FIRST_TURNS[turn] if turn < len(_FIRST_TURNS) else seconds_each):
             continue
         start = time.perf_counter()
         result = entrants[name]()
