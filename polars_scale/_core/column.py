@@ -133,8 +133,10 @@ class Operand:
     @cached_property
     def usable(self) -> pl.Expr:
         """The values in their working dtype, with null for NaN and infinities."""
-        base: pl.Expr = self.point.base
-        return pl.when(is_finite(base)).then(base) if self.dtype.is_float() else base
+        return self.only_usable(self.point.base)
+
+    def only_usable(self, values: pl.Expr) -> pl.Expr:
+        return pl.when(is_finite(values)).then(values) if self.dtype.is_float() else values
 
     @cached_property
     def is_present(self) -> pl.Expr:

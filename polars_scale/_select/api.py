@@ -24,7 +24,6 @@ _METHODS = {
     "chi2": contingency.chi2,
     "mutual_info": contingency.mutual_info,
 }
-_OF_TABLES = ("chi2", "mutual_info")
 
 
 def score_features(
@@ -65,9 +64,16 @@ def score_features(
     >>> ps.score_features(frame, "y").select("feature", "score").rows()
     [('b', 8.0), ('a', 0.0)]
     """
-    takes_text = method in _OF_TABLES
-    problem = Problem(frame, target, features, executor, progress=progress, takes_text=takes_text)
-    return _univariate(problem, method, 1).scores.select("feature", "score", "p_value")
+    ranking = select_univariate(
+        frame,
+        target,
+        keep=1,
+        features=features,
+        method=method,
+        executor=executor,
+        progress=progress,
+    )
+    return ranking.scores.select("feature", "score", "p_value")
 
 
 def select_univariate(
@@ -81,9 +87,19 @@ def select_univariate(
     progress: bool = True,
 ) -> Selection:
     """Keep the `keep` features that score best in `score_features`, which has the parameters."""
-    takes_text = method in _OF_TABLES
+    takes_text = method in ("chi2", "mutual_info")
     problem = Problem(frame, target, features, executor, progress=progress, takes_text=takes_text)
-    return _univariate(problem, method, problem.checked_keep(keep))
+    keep = problem.checked_keep(keep)
+    if method is None:
+        method = "anova" if problem.has_classes else "correlation"
+    arguments.choice("method", method, _METHODS)
+    scores, p_values, merits = zip(*problem.reader.run(_METHODS[method](problem)), strict=True)
+    ranked = by_score(merits, keep, "scores, allowing for chance")
+    result = selection(problem.names, [v._replace(score=scores[v.feature]) for v in ranked], keep)
+    result.scores.insert_column(
+        2, pl.Series("p_value", [p_values[v.feature] for v in ranked], pl.Float64)
+    )
+    return result
 
 
 def select_from_model(
@@ -199,19 +215,6 @@ def select_stepwise(
             v if v.score is None else v._replace(score=v.score * variance) for v in verdicts
         ]
     return selection(problem.names, verdicts, keep)
-
-
-def _univariate(problem: Problem, method: str | None, keep: int) -> Selection:
-    if method is None:
-        method = "anova" if problem.has_classes else "correlation"
-    arguments.choice("method", method, _METHODS)
-    scores, p_values, merits = zip(*problem.reader.run(_METHODS[method](problem)), strict=True)
-    ranked = by_score(merits, keep, "scores, allowing for chance")
-    result = selection(problem.names, [v._replace(score=scores[v.feature]) for v in ranked], keep)
-    result.scores.insert_column(
-        2, pl.Series("p_value", [p_values[v.feature] for v in ranked], pl.Float64)
-    )
-    return result
 
 
 def _estimators(model: Any) -> ModuleType:

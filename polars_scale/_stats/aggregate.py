@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_scale._core.column import is_finite
 from polars_scale._core.engine import MANY_ROWS, collect
-from polars_scale._stats.base import Probe, Rows, Stats
+from polars_scale._stats.base import Probe, Rows, Stats, numpy_dtype
 
 # Up to here, filtering for each group and summing with SIMD beats one `group_by`.
 _FEW_GROUPS = 6
@@ -70,7 +70,7 @@ class Block:
         return pl.concat(pl.collect_all(each))
 
     def _scalars(self, name: str, cells: Iterator[Any], width: int) -> Any:
-        dtype = str(self.dtype).lower() if name in ("min", "max") else float
+        dtype = numpy_dtype(self.dtype) if name in ("min", "max") else float
         return np.array([next(cells) or 0 for _ in range(width)], dtype)[:, None]
 
 

@@ -114,7 +114,7 @@ class Statistic(ABC):
 
     def neutral(self, field: Field) -> Stats:
         """Return the statistics of one group without usable values."""
-        zero = Point.of(np.zeros(1, numpy_dtype(field)))
+        zero = Point.of(np.zeros(1, numpy_dtype(field.dtype)))
         blanks = {"flag": np.zeros(1, bool), "count": np.zeros(1, int), "number": np.zeros(1)}
         stats: Stats = {name: blanks.get(kind, zero) for name, kind in self.layout.items()}
         for name, kind in self.layout.items():
@@ -131,8 +131,9 @@ class Mergeable(Statistic):
     def combine(self, field: Field, old: Stats, new: Stats) -> Stats: ...
 
 
-def numpy_dtype(field: Field) -> Any:
-    return str(dtypes.working_dtype(field.dtype)).lower()
+def numpy_dtype(dtype: pl.DataType) -> Any:
+    """Return NumPy's name for the working dtype."""
+    return str(dtypes.working_dtype(dtype)).lower()
 
 
 def take(stats: Stats, groups: Any) -> Stats:

@@ -11,16 +11,21 @@ from polars_scale._core import dtypes
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.point import Point
 from polars_scale._stats.aggregate import AggregateProbe, Block, redo
-from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, take
+from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, numpy_dtype, take
 
 
 def loose_extremes(x: Operand) -> tuple[pl.Expr, pl.Expr]:
     """Return the inline minimum and maximum, which mean nothing if no value is usable."""
-    low = high = x.raw if dtypes.is_short(x.dtype) else x.point.base
+    low = high = _unwidened(x)
     if x.dtype.is_float():
         # Each skips NaN by itself and has one infinity to leave out: half the work of a mask.
         low, high = pl.when(low > -math.inf).then(low), pl.when(high < math.inf).then(high)
     return _widened(x, low.min()), _widened(x, high.max())
+
+
+def _unwidened(x: Operand) -> pl.Expr:
+    """Extremes only compare, so a short dtype can wait for `_widened`."""
+    return x.raw if dtypes.is_short(x.dtype) else x.point.base
 
 
 def _widened(x: Operand, extreme: pl.Expr) -> pl.Expr:
@@ -48,7 +53,7 @@ class ExtentProbe(AggregateProbe):
         dirty = ~(np.isfinite(found["min"]) & np.isfinite(found["max"])).all(axis=1)
         if dirty.any():
             redo(found, dirty, extent(block.only(dirty).finite()))
-        wide = str(dtypes.working_dtype(block.dtype)).lower()
+        wide = numpy_dtype(block.dtype)
         stats = {
             "known": found["count"] > 0,
             "min": Point.of(found["min"].astype(wide)),
@@ -76,9 +81,7 @@ class Extent(Mergeable):
         return {"known": "flag", "min": "point", "max": "point"}
 
     def inline(self, x: Operand) -> Stats:
-        whole, values = x.point.whole, x.usable
-        if dtypes.is_short(x.dtype):
-            values = pl.when(x.is_usable).then(x.raw) if x.dtype.is_float() else x.raw
+        whole, values = x.point.whole, x.only_usable(_unwidened(x))
         return {
             "min": Point(_widened(x, values.min()).fill_null(0), 0.0, whole, is_minimum=True),
             "max": Point(_widened(x, values.max()).fill_null(0), whole=whole),

@@ -11,7 +11,7 @@ from polars_scale._core.limits import MAX_RANGE
 from polars_scale._core.numbers import replace_zero
 from polars_scale._core.point import Point, to_integers
 from polars_scale._stats.aggregate import AggregateProbe, Block, redo
-from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, take
+from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, numpy_dtype, take
 from polars_scale._stats.extent import inline_range, loose_extremes
 
 # Squares of distances outside this range lose digits, or overflow when summed.
@@ -56,7 +56,7 @@ class MomentsProbe(AggregateProbe):
         dirty = ~np.isfinite(found["mean"]).all(axis=1)
         if dirty.any():
             redo(found, dirty, _plain(block.only(dirty).finite()))
-        found["min"] = np.zeros(found["mean"].shape, str(block.dtype).lower())
+        found["min"] = np.zeros(found["mean"].shape, numpy_dtype(block.dtype))
         inexact = _has_lost_digits(found)
         if inexact.any():
             redo(found, inexact, _pivoted(block.only(inexact).finite()))
