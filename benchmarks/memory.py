@@ -81,7 +81,10 @@ class Contest:
         if plans_in_time:
             entrants["inline lazy"] = lambda: frame.lazy().with_columns(expr).collect()
         if self.is_one_row:
-            return race(entrants)
+            # These learn from the row itself, so `output` is not their result.
+            own = ps.fit(frame, expr).transform(frame)
+            return race(entrants, partial(self._check, own))
+        check = partial(self._check, self.output)
         # The unguarded forms are left out where they are wrong.
         if case.by_hand and not self.has_nan:
             plain = list(self._by_hand())
@@ -89,14 +92,14 @@ class Contest:
             if plans_in_time:
                 entrants["by hand lazy"] = lambda: frame.lazy().with_columns(plain).collect()
         if self.is_grouped:
-            return race(entrants, self._check)
+            return race(entrants, check)
         if make := case.sklearn:
             entrants["scikit-learn"] = lambda: make().fit_transform(array)
         if (fit := case.polars_ds) and not self.has_nan:
             entrants["polars-ds"] = lambda: frame.with_columns(fit(frame))
         if (formula := case.numpy) and not self.has_gaps:
             entrants["NumPy"] = lambda: formula(array)
-        return race(entrants, self._check)
+        return race(entrants, check)
 
     def applying(self) -> dict[str, float]:
         case, frame, fitted, output = self.case, self.frame, self.fitted, self.output
@@ -115,7 +118,7 @@ class Contest:
         if case.polars_ds and not self.has_nan and not self.is_grouped:
             frozen = case.polars_ds(self.train)
             entrants["polars-ds"] = lambda: frame.with_columns(frozen)
-        return race(entrants, partial(self._check, tolerance=max(case.tolerance, 0.02)))
+        return race(entrants, partial(self._check, output, tolerance=max(case.tolerance, 0.02)))
 
     def _peer_training_rows(self) -> Any:
         """A slow fit is not being timed here, so a sample of the rows will do for it."""
@@ -129,11 +132,13 @@ class Contest:
             for expr in made if isinstance(made, list) else [made]:
                 yield expr.over("g") if self.is_grouped else expr
 
-    def _check(self, name: str, result: Any, tolerance: float | None = None) -> None:
+    def _check(
+        self, output: pl.DataFrame, name: str, result: Any, tolerance: float | None = None
+    ) -> None:
         width = len(self.fitted.outputs)
         found, expected = (
             _sample(result, width),
-            _sample(self.frame if "inverse" in name else self.output, width),
+            _sample(self.frame if "inverse" in name else output, width),
         )
         if "inverse" in name:
             found, expected = found / expected, expected / expected
