@@ -37,6 +37,12 @@ def _fitted(frame, expr):
     return ps.fit(frame, expr).transform(frame)
 
 
+def _stacked(frame, expr):
+    """Run twice over, so that there are two alike columns to stack."""
+    both = ps.fit_transform(frame, expr, expr.name.suffix("_twin"))
+    return both.select(pl.exclude("^.*_twin$"))
+
+
 def _in_parts(frame, expr):
     parts = [frame.head(1).lazy(), frame.clear().lazy(), frame.slice(1)]
     reloaded = pickle.loads(pickle.dumps(ps.fit(parts, expr)))
@@ -52,6 +58,7 @@ WAYS = {
     "fitted": _fitted,
     "fitted-over": _by_group(_fitted),
     "fit_transform": lambda frame, expr: ps.fit_transform(frame.lazy(), expr).collect(),
+    "stacked": _stacked,
     "parts": _in_parts,
     "parts-over": _by_group(_in_parts),
 }

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -11,8 +11,12 @@ import polars as pl
 from polars_scale._core import dtypes
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.limits import MAX_EDGES
-from polars_scale._core.numbers import LookUp, Number, is_expr, is_literal
-from polars_scale._core.point import Point, join, to_integers, to_series
+from polars_scale._core.lookup import LookUp, Stacked, to_series
+from polars_scale._core.numbers import Number, is_expr, is_literal
+from polars_scale._core.point import Point, join, to_integers
+
+Row: TypeAlias = pl.Expr | Stacked | None
+"""Which entry of a fitted statistic each value takes: by group, by column, or the only one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,15 +168,17 @@ def evenly_spaced(field: Field, low: Point, high: Point, parts: int) -> InlineLa
     return Ragged.of_sizes(field.between(low[owner], high[owner], step + 1, parts), sizes)
 
 
-def look_up(values: Any, row: pl.Expr | None) -> Number:
+def look_up(values: Any, row: Row) -> Number:
     """Freeze an array: each row's entry, or without rows the only one as a literal."""
     if not isinstance(values, np.ndarray):
         return values
     if row is None:
         return values.item()
+    if isinstance(row, Stacked):
+        return row.pick(values)
     return LookUp._from_pyexpr(pl.lit(to_series(values)).gather(row)._pyexpr)
 
 
-def look_up_point(point: Point, row: pl.Expr | None) -> Point:
+def look_up_point(point: Point, row: Row) -> Point:
     rest = look_up(point.rest, row) if np.any(point.rest) else 0.0
     return Point(look_up(point.base, row), rest, point.whole)

@@ -5,21 +5,20 @@ group. These helpers and the usual operators work on both, so a transform derive
 its parameters once.
 """
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from polars_scale._core.lookup import LookUp, PerColumn
+
 Number: TypeAlias = Any
 """A Polars expression, a NumPy array or a Python number."""
 
 
-class LookUp(pl.Expr):
-    """A statistic that is looked up for each row, and so is not a scalar."""
-
-
-def is_expr(*values: Number) -> bool:
-    return any(isinstance(value, pl.Expr) for value in values)
+def is_expr(value: Number) -> bool:
+    return isinstance(value, pl.Expr)
 
 
 def where(condition: Number, then: Number, otherwise: Number) -> Number:
@@ -75,12 +74,26 @@ def divide(numerator: pl.Expr, divisor: Number, *, exact: bool = True) -> pl.Exp
     and that makes 49 / 49 less than 1. Without `exact` the result may be off by that
     much, which is quicker.
     """
-    if is_expr(divisor) and not exact:
-        return numerator / divisor if isinstance(divisor, LookUp) else numerator * (1 / divisor)
-    if is_expr(divisor) or not 1e-300 < abs(divisor) < 1e300:
+    known = divisor
+    pick: Callable[[Number], Number] = _itself
+    if isinstance(divisor, PerColumn):
+        known, pick = divisor.entries, divisor.stacked.pick
+    elif is_expr(divisor) and exact:
         return 1 / (divisor / numerator)
-    reciprocal = 1 / divisor
-    return times(times(numerator, reciprocal), 1 / (divisor * reciprocal) if exact else 1)
+    elif is_expr(divisor):
+        return numerator / divisor if isinstance(divisor, LookUp) else numerator * (1 / divisor)
+    is_extreme = (abs(known) <= 1e-300) | (abs(known) >= 1e300)
+    reciprocal = 1 / where(is_extreme, 1.0, known)
+    quotient: pl.Expr = times(numerator, pick(reciprocal))
+    if exact:
+        quotient = times(quotient, pick(1 / where(is_extreme, 1.0, known * reciprocal)))
+    if (is_extreme := pick(is_extreme)) is not False:
+        quotient = where(is_extreme, 1 / (divisor / numerator), quotient)
+    return quotient
+
+
+def _itself(value: Number) -> Number:
+    return value
 
 
 def times(value: Number, factor: Number) -> Number:

@@ -40,7 +40,7 @@ class Point:
         return cls(values) if values.dtype.kind == "f" else cls(values.astype(object), whole=True)
 
     def __sub__(self, other: "Point") -> Number:
-        if self.whole and other.whole and not is_expr(self.base, other.base):
+        if self.whole and other.whole and not (is_expr(self.base) or is_expr(other.base)):
             gap = as_float(self.base - other.base)
         elif other.whole and other.is_minimum:
             # This may wrap, but it is never negative, so read as unsigned it is exact.
@@ -87,19 +87,10 @@ def choose(condition: Number, then: Point, otherwise: Point) -> Point:
 def join(points: list[Point]) -> Point:
     """Concatenate arrays of positions."""
     bases = np.concatenate([point.base for point in points])
-    rests = np.concatenate([np.broadcast_to(p.rest, p.base.shape) for p in points])
+    rests = np.concatenate([p.rest + np.zeros(len(p.base)) for p in points])
     return Point(bases, rests, points[0].whole)
 
 
 def to_integers(floats: Any) -> Any:
     """Convert whole floats of any size to Python integers."""
     return np.frompyfunc(int, 1, 1)(floats)
-
-
-def to_series(values: Any) -> pl.Series:
-    """Convert an array, which may hold Python integers."""
-    if values.dtype != object:
-        return pl.Series(values)
-    series = pl.Series(values.tolist(), dtype=pl.Int128)
-    narrow = series.cast(pl.Int64, strict=False)
-    return series if narrow.has_nulls() else narrow

@@ -45,7 +45,7 @@ def _apply(transform: Transform, columns: list[Named]) -> list[Named]:
     statistic = transform.statistic(fields[0])
     stats = statistic.inline(xs[0]) if statistic else {}
     outputs = transform.outputs(fields, stats)
-    check_names(outputs)
+    check_names(output.name for output in outputs)
     if transform.shares_parameters:
         parameters = _shared_parameters(transform, stats, xs[0])
     else:

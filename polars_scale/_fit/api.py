@@ -20,6 +20,7 @@ from polars_scale._fit.passes import Reader
 from polars_scale._fit.queries import Queries
 from polars_scale._fit.query import Frame
 from polars_scale._fit.schema import check_frame
+from polars_scale._fit.stacking import StackedLearner, unless_refused
 
 Exprs: TypeAlias = pl.Expr | Iterable[pl.Expr]
 
@@ -59,10 +60,14 @@ def fit(
     [-0.25, 0.75]
     """
     arguments.choice("unseen", unseen, saved.UNSEEN)
-    recipes, parts = recipes_of(exprs, named_exprs), Parts(frame, executor)
-    reader = Reader(parts, unseen=unseen, progress=progress)
+    recipes, pool, outputs = recipes_of(exprs, named_exprs), unseen == "global", None
     with many_small_objects(frame):
-        outputs = Learner(recipes, parts.schema, {}).learn(reader, pool=unseen == "global")
+        if executor is None and (stacked := StackedLearner.of(frame, recipes)):
+            outputs = unless_refused(stacked.fit, pool)
+        if outputs is None:
+            parts = Parts(frame, executor)
+            reader = Reader(parts, unseen=unseen, progress=progress)
+            outputs = Learner(recipes, parts.schema, {}).learn(reader, pool=pool)
     return Fitted(outputs, unseen)
 
 
@@ -85,9 +90,14 @@ def fit_transform(
     [0.0, 1.0]
     """
     check_frame(frame)
-    parts = Parts(frame)
+    recipes = recipes_of(exprs, named_exprs)
     with many_small_objects(frame):
-        learner = Learner(recipes_of(exprs, named_exprs), parts.schema, {})
+        if isinstance(frame, pl.DataFrame) and (stacked := StackedLearner.of(frame, recipes)):
+            result = unless_refused(stacked.fit_transform)
+            if result is not None:
+                return result
+        parts = Parts(frame)
+        learner = Learner(recipes, parts.schema, {})
 
     def transformed() -> Frame:
         reader = Reader(parts, progress=progress)

@@ -8,13 +8,15 @@ import polars as pl
 from polars_scale._core import dtypes
 from polars_scale._core.column import Field, Operand, named
 from polars_scale._core.guard import require
-from polars_scale._core.ladder import look_up
+from polars_scale._core.ladder import Row, look_up
+from polars_scale._core.lookup import Stacked
 from polars_scale._core.matching import as_text, convert, row_in
 from polars_scale._core.point import Point
 from polars_scale._core.scope import Scope
 from polars_scale._expr.dtype_hook import Typed
 from polars_scale._fit.graph import Column, Groups, Step, steps_behind
 from polars_scale._fit.query import Query
+from polars_scale._stats.base import Probe
 from polars_scale._transforms.base import Invertible, finish
 from polars_scale._transforms.base import Mapping as OneToOne
 
@@ -23,9 +25,19 @@ Computed: TypeAlias = dict[Any, pl.Series]
 
 
 class Evaluator:
-    """Builds each step once, however many columns read it."""
+    """Builds each step once, however many columns read it.
 
-    def __init__(self, scope: Scope, sources: Mapping[Any, Typed], unseen: str) -> None:
+    With `stacked`, a column is several laid end to end, with statistics for each.
+    """
+
+    def __init__(
+        self,
+        scope: Scope,
+        sources: Mapping[Any, Typed],
+        unseen: str,
+        stacked: Stacked | None = None,
+    ) -> None:
+        self._stacked = stacked
         self._scope = scope
         self._bound = dict(sources)
         self._unseen = unseen
@@ -55,9 +67,12 @@ class Evaluator:
             self._bound[groups] = self._scope.let(number), pl.UInt32()
         return self._bound[groups][0]
 
-    def is_short(self, column: Column) -> bool:
-        """Tell whether the values at hand have the fitted dtype, and that is a short one."""
-        return dtypes.is_short(column.field.dtype) and self.result(column)[1] == column.field.dtype
+    def gives_raw(self, probe: Probe, index: int, column: Column) -> bool:
+        """Tell whether a probe's column goes to it in the fitted dtype."""
+        dtype = column.field.dtype
+        return probe.wants_raw(index) or (
+            probe.takes_short and dtypes.is_short(dtype) and self.result(column)[1] == dtype
+        )
 
     def for_learning(self, column: Column, *, raw: bool) -> pl.Expr:
         """Return the values in the fitted dtype or its working form, refusing any loss."""
@@ -128,8 +143,10 @@ class Evaluator:
             for was, now in found
         )
 
-    def _group_of(self, step: Step) -> pl.Expr | None:
-        return self.group_number(step.groups) if step.groups else None
+    def _group_of(self, step: Step) -> Row:
+        if step.groups:
+            return self.group_number(step.groups)
+        return self._stacked if step.statistic else None
 
     def _if_known(self, step: Step, x: Operand, result: pl.Expr) -> pl.Expr:
         """Raise, or give null, where a value needs a statistic that training did not give."""
@@ -137,6 +154,8 @@ class Evaluator:
             return result
         if step.groups is None:
             bad = x.is_usable
+            if self._stacked is not None:
+                bad &= look_up(~step.known, self._stacked)
         else:
             number = self.group_number(step.groups)
             bad = (number == step.groups.table.height) & x.is_present

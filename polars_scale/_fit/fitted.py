@@ -1,15 +1,17 @@
 """The frozen result of a fit."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
+from polars_scale._core import arguments
 from polars_scale._core.display import html_table
-from polars_scale._fit import report, saved, update
+from polars_scale._core.engine import many_small_objects
+from polars_scale._fit import report, saved, stacking, update
 from polars_scale._fit.graph import Column
 from polars_scale._fit.learn import Learner, recipes_of
 from polars_scale._fit.parts import Data, Parts
@@ -18,6 +20,9 @@ from polars_scale._fit.queries import Queries
 from polars_scale._fit.query import Frame
 from polars_scale._fit.schema import check_frame, check_inputs
 from polars_scale._fit.sink import sink_parts
+
+Built = TypeVar("Built")
+Option = TypeVar("Option")
 
 _SHOWN_OUTPUTS = 30
 
@@ -29,6 +34,7 @@ class Fitted:
         self._outputs = dict(outputs)
         self._unseen = unseen
         self._queries = Queries(self._outputs, unseen)
+        self._latest: dict[str, tuple[object, Any]] = {}
 
     @property
     def inputs(self) -> list[str]:
@@ -68,7 +74,15 @@ class Fitted:
             on them are left out.
         """
         check_frame(frame)
-        return self._queries.forward(frame.collect_schema(), skip).with_columns(frame)
+        skipped = _as_set(skip)
+        if isinstance(frame, pl.DataFrame) and stacking.suits(frame.height, len(self._outputs)):
+            stacked = self._kept("stacked", frame, skipped, self._stacked)
+            if stacked.stacks:
+                result = stacking.unless_refused(stacked.with_columns, frame)
+                if result is not None:
+                    return result
+        query = self._kept("forward", frame, skipped, self._queries.build_forward)
+        return query.with_columns(frame)
 
     def inverse(self, frame: Frame, *, strict: bool = True) -> Frame:
         """Turn each output column that is present back into original units, under its own name.
@@ -83,7 +97,9 @@ class Fitted:
             Raise on a value that no input maps to. With `False` it gives null.
         """
         check_frame(frame)
-        return self._queries.backward(frame.collect_schema(), strict=strict).with_columns(frame)
+        strict = arguments.flag("strict", strict)
+        query = self._kept("backward", frame, strict, self._queries.build_backward)
+        return query.with_columns(frame)
 
     def inverse_expr(self, name: str, expr: str | pl.Expr, *, strict: bool = True) -> pl.Expr:
         """Undo output `name` on any expression, such as a model's predictions.
@@ -166,13 +182,32 @@ class Fitted:
             As in `transform`.
         """
         data = Parts(parts, executor)
-        return sink_parts(
-            self._queries.forward(data.schema, skip), data, Path(folder), progress=progress
-        )
+        query = self._queries.build_forward(data.schema, _as_set(skip))
+        return sink_parts(query, data, Path(folder), progress=progress)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON for `ps.load`. If that fails, an older file stays whole."""
         saved.write(Path(path).expanduser(), self._outputs, self._unseen)
+
+    def _kept(
+        self, way: str, frame: Frame, option: Option, build: Callable[[pl.Schema, Option], Built]
+    ) -> Built:
+        """Reuse the last query if it fits: building takes far longer than transforming a row."""
+        if isinstance(frame, pl.DataFrame):
+            key = frame.columns, frame.dtypes, option
+        else:
+            schema = frame.collect_schema()
+            key = schema.names(), schema.dtypes(), option
+        latest = self._latest.get(way)
+        if latest is None or latest[0] != key:
+            with many_small_objects(frame):
+                latest = self._latest[way] = key, build(frame.collect_schema(), option)
+        built: Built = latest[1]
+        return built
+
+    def _stacked(self, schema: pl.Schema, skipped: set[str]) -> stacking.StackedQuery:
+        outputs, _ = self._queries.wanted(schema, skipped)
+        return stacking.StackedQuery.of(outputs, schema, self._unseen)
 
     def _reader(self, frame: Data, executor: Executor | None, progress: bool) -> Reader:
         parts = Parts(frame, executor)
@@ -197,6 +232,10 @@ class Fitted:
 
     def _shown(self) -> list[tuple[str, str]]:
         return [(n, report.describe(c)) for n, c in list(self._outputs.items())[:_SHOWN_OUTPUTS]]
+
+
+def _as_set(skip: str | Iterable[str]) -> set[str]:
+    return {skip} if isinstance(skip, str) else set(skip)
 
 
 def _from_document(document: dict[str, Any]) -> Fitted:

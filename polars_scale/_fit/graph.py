@@ -1,7 +1,7 @@
 """What a fit is: steps with their statistics, and the columns that flow between them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale._core.column import Field
-from polars_scale._core.ladder import Ragged
+from polars_scale._core.ladder import Ragged, Row
 from polars_scale._core.point import Point
 from polars_scale._stats.base import Statistic, Stats, stack, take
 from polars_scale._transforms.base import Parameters, Transform, freeze
@@ -24,7 +24,7 @@ class Column:
     origin: Origin
 
     def renamed(self, name: str) -> "Column":
-        return replace(self, field=Field(name, self.field.dtype))
+        return Column(Field(name, self.field.dtype), self.origin)
 
     @property
     def step(self) -> "Step | None":
@@ -70,8 +70,8 @@ class Step:
         """Whether each group has statistics. With groups, the last entry is for unseen ones."""
         return self.statistic.known(self._complete) if self.statistic else np.ones(1, bool)
 
-    def frozen(self, group: pl.Expr | None) -> Parameters:
-        return freeze(self.parameters, group, small=self._is_small)
+    def frozen(self, group: Row) -> Parameters:
+        return freeze(self.parameters, group, small=self.is_small)
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -89,7 +89,8 @@ class Step:
         return take(stats, np.where(self.statistic.known(stats), rows, rows[-1]))
 
     @cached_property
-    def _is_small(self) -> bool:
+    def is_small(self) -> bool:
+        """Whether Float64 holds every integer in the statistics."""
         points = (v.points if isinstance(v, Ragged) else v for v in self._complete.values())
         return all(np.all(abs(p.value) < 2**52) for p in points if isinstance(p, Point) and p.whole)
 

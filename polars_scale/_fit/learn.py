@@ -1,6 +1,6 @@
 """From expressions to fitted steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -46,6 +46,16 @@ def _refusal(expr: pl.Expr) -> TypeError:
     return TypeError(f"ps.fit cannot freeze {shown}. {_HOW_TO_WRITE}")
 
 
+def check_outputs(names: Sequence[str], available: Collection[str]) -> None:
+    check_names(names)
+    added = [name for name in names if name not in available]
+    check_column_count(len(added) - len(available), "these expressions", at_least=True)
+
+
+def _by_name(found: list[list[Column]]) -> dict[str, Column]:
+    return {column.field.name: column for columns in found for column in columns}
+
+
 @dataclass(frozen=True)
 class _Flow:
     """A column, and what it would be if no step before it had groups."""
@@ -79,24 +89,27 @@ class Learner:
         try:
             next(self._outputs())
         except StopIteration as done:
-            self.planned: dict[str, Column] = done.value
+            self.planned = _by_name(done.value)
 
     def learn(self, reader: Reader, *, pool: bool) -> dict[str, Column]:
         """Return the fitted outputs. `pool` also learns from all groups together."""
+        return _by_name(self.learn_each(reader, pool=pool))
+
+    def learn_each(self, reader: Reader, *, pool: bool) -> list[list[Column]]:
+        """Return the fitted outputs of each recipe."""
         fitting = copy(self)
         fitting._reader, fitting._pool = reader, pool
         tasks = (learn_groups([self._available[name] for name in keys]) for keys in self._groups)
         fitting._groups = dict(zip(self._groups, reader.run(together(tasks)), strict=True))
         return reader.run(fitting._outputs())
 
-    def _outputs(self) -> Asking[dict[str, Column]]:
+    def _outputs(self) -> Asking[list[list[Column]]]:
         found = yield from together(self._walk(recipe, ()) for recipe in self._recipes)
         raise_problems(self._missing, self._mistyped)
-        columns = [flow.column for flows in found for flow in flows]
-        check_names([column.field for column in columns])
-        added = [column for column in columns if column.field.name not in self._available]
-        check_column_count(len(added) - len(self._available), "these expressions", at_least=True)
-        return {column.field.name: column for column in columns}
+        check_outputs(
+            [flow.column.field.name for flows in found for flow in flows], self._available
+        )
+        return [[flow.column for flow in flows] for flows in found]
 
     def _walk(self, recipe: Recipe, keys: tuple[str, ...]) -> Asking[list[_Flow]]:
         if isinstance(recipe, Source):

@@ -98,9 +98,7 @@ class Reader:
         for question in asks:
             columns = []
             for i, column in enumerate(question.columns):
-                raw = question.probe.wants_raw(i) or (
-                    question.probe.takes_short and evaluator.is_short(column)
-                )
+                raw = evaluator.gives_raw(question.probe, i, column)
                 build = partial(evaluator.for_learning, column, raw=raw)
                 columns.append(position((column.origin, raw), build))
                 if column.step and column.field.dtype == dtypes.FLOAT64:

@@ -1,6 +1,6 @@
 """The queries and expressions that apply a fit, or undo it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 import polars as pl
@@ -20,36 +20,23 @@ _SKIP_HINT = "; name those that are meant to be absent in skip="
 class Queries:
     def __init__(self, outputs: Mapping[str, Column], unseen: str) -> None:
         self._outputs, self._unseen = outputs, unseen
-        self._latest: dict[str, tuple[object, Query]] = {}
 
     @cached_property
     def inputs(self) -> dict[str, pl.DataType]:
         return inputs_behind(self._outputs.values())
 
-    def forward(self, schema: Mapping[str, pl.DataType], skip: str | Iterable[str]) -> Query:
-        skipped = {skip} if isinstance(skip, str) else set(skip)
-        return self._kept("forward", schema, skipped, lambda: self.build_forward(schema, skipped))
-
-    def backward(self, schema: Mapping[str, pl.DataType], *, strict: bool) -> Query:
-        arguments.flag("strict", strict)
-        return self._kept("backward", schema, strict, lambda: self._backward(schema, strict))
-
-    def _kept(
-        self,
-        way: str,
-        schema: Mapping[str, pl.DataType],
-        option: object,
-        build: Callable[[], Query],
-    ) -> Query:
-        """Reuse the last query if it fits: building takes far longer than transforming a row."""
-        key, latest = (list(schema), list(schema.values()), option), self._latest.get(way)
-        if latest is None or latest[0] != key:
-            latest = self._latest[way] = key, build()
-        return latest[1]
-
     def build_forward(
         self, schema: Mapping[str, pl.DataType], skipped: set[str], computed: Computed | None = None
     ) -> Query:
+        outputs, needed = self.wanted(schema, skipped)
+        evaluator, query = staged({name: schema[name] for name in needed}, self._unseen, computed)
+        query.exprs.extend(evaluator.result(c)[0].alias(name) for name, c in outputs.items())
+        return query
+
+    def wanted(
+        self, schema: Mapping[str, pl.DataType], skipped: set[str]
+    ) -> tuple[dict[str, Column], dict[str, pl.DataType]]:
+        """Return the outputs that are not skipped, and their inputs, which `schema` must have."""
         if unknown := skipped - self.inputs.keys():
             raise ValueError(
                 f"`skip` must name inputs of the fit {list(self.inputs)}, got {sorted(unknown)}"
@@ -61,11 +48,9 @@ class Queries:
         }
         needed = inputs_behind(outputs.values()) if skipped else self.inputs
         check_inputs(needed, schema, _SKIP_HINT)
-        evaluator, query = staged({name: schema[name] for name in needed}, self._unseen, computed)
-        query.exprs.extend(evaluator.result(c)[0].alias(name) for name, c in outputs.items())
-        return query
+        return outputs, needed
 
-    def _backward(self, schema: Mapping[str, pl.DataType], strict: bool) -> Query:
+    def build_backward(self, schema: Mapping[str, pl.DataType], strict: bool) -> Query:
         if self._outputs and schema.keys().isdisjoint(self._outputs):
             raise pl.exceptions.ColumnNotFoundError(
                 f"the frame has none of the fit's outputs {list(self._outputs)[:20]}; "

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from polars_scale._core.ladder import Ragged, enumerate_ragged
+from polars_scale._core.lookup import to_series
 from polars_scale._core.matching import as_text
-from polars_scale._core.point import Point, to_integers, to_series
+from polars_scale._core.point import Point, to_integers
 from polars_scale._fit.graph import Column, Groups, Step, steps_behind
 from polars_scale._stats.base import Stats
 

@@ -120,7 +120,7 @@ def decode(document: Any) -> tuple[dict[str, Column], str]:
         except (ValueError, TypeError) as error:
             raise ValueError(f"step {number} is inconsistent: {error}") from error
     outputs = [reader.column(output) for output in document["outputs"]]
-    check_names([column.field for column in outputs])
+    check_names(column.field.name for column in outputs)
     expect(all(column.step for column in outputs), "an output is not made by a step")
     expect(len(steps_behind(outputs)) == len(document["steps"]), "a step leads to no output")
     return {column.field.name: column for column in outputs}, unseen

@@ -22,19 +22,22 @@ def check_frame(frame: Any) -> None:
         )
 
 
-def expand(selection: pl.Expr, blank: pl.DataFrame) -> list[tuple[str, str]]:
+def expand(selection: pl.Expr, frame: pl.DataFrame) -> list[tuple[str, str]]:
     """Return the source and the name of each selected column, those that are missing too."""
     if selection.meta.is_column():
         name = selection.meta.output_name()
         return [(name, name)]
+    blank = frame.lazy()
     while True:
         try:
-            sources = blank.select(selection.meta.undo_aliases()).columns
-            return list(zip(sources, blank.select(selection).columns, strict=True))
+            names = sources = blank.select(selection).collect_schema().names()
+            if not selection.meta.is_column_selection():
+                sources = blank.select(selection.meta.undo_aliases()).collect_schema().names()
+            return list(zip(sources, names, strict=True))
         except pl.exceptions.ColumnNotFoundError as error:
             # Polars names one missing column at a time.
             absent = _QUOTED.search(str(error))
-            if absent is None or json.loads(absent[0]) in blank.columns:
+            if absent is None or json.loads(absent[0]) in blank.collect_schema():
                 raise
             blank = blank.with_columns(pl.lit(None).alias(json.loads(absent[0])))
 

@@ -48,7 +48,7 @@ def updated(outputs: Mapping[str, Column], reader: Reader) -> dict[str, Column]:
         elif index == 0:
             prefix, _, suffix = name.partition(step.outputs[0].field.name)
             columns += [c.renamed(prefix + c.field.name + suffix) for c in renewed[step].outputs]
-    check_names([column.field for column in columns])
+    check_names(column.field.name for column in columns)
     return {column.field.name: column for column in columns}
 
 

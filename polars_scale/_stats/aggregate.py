@@ -1,6 +1,6 @@
 """Probes that are Polars aggregations, run for many columns in one query."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,16 +11,67 @@ import polars as pl
 
 from polars_scale._core.column import is_finite
 from polars_scale._core.engine import MANY_ROWS, collect
-from polars_scale._stats.base import Probe, Rows, Stats, numpy_dtype
+from polars_scale._stats.base import Probe, Rows, Stats, numpy_dtype, take
 
 # Up to here, filtering for each group and summing with SIMD beats one `group_by`.
 _FEW_GROUPS = 6
 
 
-@dataclass(frozen=True)
-class Block:
-    """Columns of one batch that share their dtype and groups."""
+class Block(ABC):
+    """Columns that share their dtype and groups."""
 
+    dtype: pl.DataType
+
+    @property
+    @abstractmethod
+    def values(self) -> pl.Expr:
+        """Each of the columns, for `aggregate`."""
+
+    @abstractmethod
+    def finite(self) -> "Block":
+        """Make NaN and infinities null."""
+
+    @abstractmethod
+    def only(self, chosen: Any) -> "Block": ...
+
+    @abstractmethod
+    def aggregate(self, **aggregations: pl.Expr) -> dict[str, Any]:
+        """Return an array of columns by groups for `count` and each aggregation. Null is 0."""
+
+
+@dataclass(frozen=True)
+class _StackedBlock(Block):
+    """Columns as the rows of an Array, so that one expression aggregates them all."""
+
+    arrays: pl.DataFrame
+    dtype: pl.DataType
+    height: int
+    has_nulls: bool
+
+    @property
+    def values(self) -> pl.Expr:
+        return pl.element()
+
+    def finite(self) -> Block:
+        if not self.dtype.is_float():
+            return self
+        masked = pl.first().arr.eval(pl.when(is_finite(self.values)).then(self.values))
+        return replace(self, arrays=collect(self.arrays.lazy().select(masked), 0), has_nulls=True)
+
+    def only(self, chosen: Any) -> Block:
+        return replace(self, arrays=self.arrays.filter(chosen))
+
+    def aggregate(self, **aggregations: pl.Expr) -> dict[str, Any]:
+        if self.has_nulls:
+            aggregations["count"] = self.values.count()
+        exprs = [pl.first().arr.agg(expr).alias(name) for name, expr in aggregations.items()]
+        found = collect(self.arrays.lazy().select(exprs), 0)
+        tables = {series.name: _as_array(series)[:, None].copy() for series in found}
+        return {"count": np.full((found.height, 1), self.height), **tables}
+
+
+@dataclass(frozen=True)
+class _FrameBlock(Block):
     rows: Rows
     dtype: pl.DataType
 
@@ -28,20 +79,18 @@ class Block:
     def values(self) -> pl.Expr:
         return pl.nth(self.rows.columns)
 
-    def finite(self) -> "Block":
-        """Make NaN and infinities null."""
+    def finite(self) -> Block:
         if not self.dtype.is_float():
             return self
         masked = pl.when(is_finite(self.values)).then(self.values)
         frame = collect(self.rows.frame.lazy().with_columns(masked), self.rows.frame.height)
-        return Block(replace(self.rows, frame=frame), self.dtype)
+        return _FrameBlock(replace(self.rows, frame=frame), self.dtype)
 
-    def only(self, chosen: Any) -> "Block":
+    def only(self, chosen: Any) -> Block:
         columns = tuple(np.array(self.rows.columns)[chosen].tolist())
-        return Block(replace(self.rows, columns=columns), self.dtype)
+        return _FrameBlock(replace(self.rows, columns=columns), self.dtype)
 
     def aggregate(self, **aggregations: pl.Expr) -> dict[str, Any]:
-        """Return an array of columns by groups for `count` and each aggregation. Null is 0."""
         rows, width = self.rows, len(self.rows.columns)
         nulls = np.array(rows.frame.null_count().row(0))[list(rows.columns)]
         if rows.group is not None and nulls.any():
@@ -55,7 +104,7 @@ class Block:
         columns = {name: results[i * width :][:width] for i, name in enumerate(aggregations)}
         tables = {}
         for name, series in {"count": [sizes] * width, **columns}.items():
-            found = np.array([each.fill_null(0).to_numpy() for each in series])
+            found = np.array([_as_array(each) for each in series])
             tables[name] = np.zeros((width, rows.groups), found.dtype)
             tables[name][:, groups.to_numpy()] = found
         return tables
@@ -74,14 +123,24 @@ class Block:
         return np.array([next(cells) or 0 for _ in range(width)], dtype)[:, None]
 
 
+def _as_array(series: pl.Series) -> Any:
+    return (series.fill_null(0) if series.has_nulls() else series).to_numpy()
+
+
 class AggregateProbe(Probe):
     @classmethod
     @abstractmethod
-    def summarise_block(cls, block: Block) -> list[Stats]:
-        """Return the summary of each column."""
+    def summarise_block(cls, block: Block) -> Stats:
+        """Return arrays of columns by groups."""
 
     def summarise(self, rows: Rows) -> Stats:
-        return self.summarise_block(Block(rows, rows.series.dtype))[0]
+        return take(self.summarise_block(_FrameBlock(rows, rows.series.dtype)), 0)
+
+    def summarise_stack(self, values: pl.Series, width: int) -> Stats:
+        height = len(values) // width
+        arrays = values.reshape((width, height)).to_frame()
+        block = _StackedBlock(arrays, values.dtype, height, values.has_nulls())
+        return take(self.summarise_block(block), np.s_[:, 0])
 
     @classmethod
     def summarise_all(cls, jobs: list[tuple[Any, Rows]]) -> list[Any]:
@@ -92,8 +151,8 @@ class AggregateProbe(Probe):
             by_dtype[dtypes[column]].append(column)
         summaries: dict[int, Stats] = {}
         for dtype, columns in by_dtype.items():
-            block = Block(replace(shared, columns=tuple(columns)), dtype)
-            summaries.update(zip(columns, cls.summarise_block(block), strict=True))
+            found = cls.summarise_block(_FrameBlock(replace(shared, columns=tuple(columns)), dtype))
+            summaries.update((column, take(found, i)) for i, column in enumerate(columns))
         return [summaries[rows.columns[0]] for _, rows in jobs]
 
 

@@ -75,6 +75,10 @@ class Probe(ABC):
     @abstractmethod
     def merge(self, first: Any, second: Any) -> Any: ...
 
+    def summarise_stack(self, values: pl.Series, width: int) -> Any:
+        """Summarise `width` columns that are laid end to end, as if each were a group."""
+        raise NotImplementedError
+
     @classmethod
     def summarise_all(cls, jobs: list[tuple[Any, Rows]]) -> list[Any]:
         """Summarise one batch for all probes of this class that share their groups."""
@@ -140,12 +144,12 @@ def take(stats: Stats, groups: Any) -> Stats:
     return {name: values[groups] for name, values in stats.items()}
 
 
-def stack(first: Stats, second: Stats) -> Stats:
-    """Put the groups of `second` after those of `first`."""
+def stack(*parts: Stats) -> Stats:
+    """Put the groups of each part after those of the one before."""
 
-    def concatenate(a: Any, b: Any) -> Any:
-        if isinstance(a, Ragged):
-            return Ragged.concatenate([a, b])
-        return join([a, b]) if isinstance(a, Point) else np.concatenate([a, b])
+    def concatenate(values: list[Any]) -> Any:
+        if isinstance(values[0], Ragged):
+            return Ragged.concatenate(values)
+        return join(values) if isinstance(values[0], Point) else np.concatenate(values)
 
-    return {name: concatenate(first[name], second[name]) for name in first}
+    return {name: concatenate([part[name] for part in parts]) for name in parts[0]}

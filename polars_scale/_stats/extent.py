@@ -11,7 +11,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.point import Point
 from polars_scale._stats.aggregate import AggregateProbe, Block, redo
-from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, numpy_dtype, take
+from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, numpy_dtype
 
 
 def loose_extremes(x: Operand) -> tuple[pl.Expr, pl.Expr]:
@@ -45,7 +45,7 @@ class ExtentProbe(AggregateProbe):
     takes_short = True
 
     @classmethod
-    def summarise_block(cls, block: Block) -> list[Stats]:
+    def summarise_block(cls, block: Block) -> Stats:
         def extent(of: Block) -> Stats:
             return of.aggregate(min=of.values.min(), max=of.values.max())
 
@@ -54,12 +54,11 @@ class ExtentProbe(AggregateProbe):
         if dirty.any():
             redo(found, dirty, extent(block.only(dirty).finite()))
         wide = numpy_dtype(block.dtype)
-        stats = {
+        return {
             "known": found["count"] > 0,
             "min": Point.of(found["min"].astype(wide)),
             "max": Point.of(found["max"].astype(wide)),
         }
-        return [take(stats, i) for i in range(len(dirty))]
 
     def merge(self, first: Stats, second: Stats) -> Stats:
         def extreme(name: str, pick: np.ufunc) -> Point:

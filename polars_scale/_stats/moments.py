@@ -11,7 +11,7 @@ from polars_scale._core.limits import MAX_RANGE
 from polars_scale._core.numbers import replace_zero
 from polars_scale._core.point import Point, to_integers
 from polars_scale._stats.aggregate import AggregateProbe, Block, redo
-from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, numpy_dtype, take
+from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, numpy_dtype
 from polars_scale._stats.extent import inline_range, loose_extremes
 
 # Squares of distances outside this range lose digits, or overflow when summed.
@@ -50,7 +50,7 @@ def _has_lost_digits(found: Stats) -> Any:
 
 class MomentsProbe(AggregateProbe):
     @classmethod
-    def summarise_block(cls, block: Block) -> list[Stats]:
+    def summarise_block(cls, block: Block) -> Stats:
         # Most columns are clean and well scaled, so only the others pay for more.
         found = _plain(block)
         dirty = ~np.isfinite(found["mean"]).all(axis=1)
@@ -60,12 +60,11 @@ class MomentsProbe(AggregateProbe):
         inexact = _has_lost_digits(found)
         if inexact.any():
             redo(found, inexact, _pivoted(block.only(inexact).finite()))
-        stats = {
+        return {
             "count": found["count"].astype(np.int64),
             "mean": Point.of(found["min"]) + found["mean"],
             "deviation": found["deviation"],
         }
-        return [take(stats, i) for i in range(len(dirty))]
 
     def merge(self, first: Stats, second: Stats) -> Stats:
         count = first["count"] + second["count"]

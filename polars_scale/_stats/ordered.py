@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from polars_scale._core.column import Field
 from polars_scale._stats.base import Learning, Probe, Rows, Source, Statistic, Stats
@@ -52,6 +53,9 @@ class _AtOnceProbe(Probe):
         else:
             values = Values.by_group(*usable_by_group(rows), rows.groups)
         return self.statistic.of_values(self.field, values)
+
+    def summarise_stack(self, values: pl.Series, width: int) -> Stats:
+        return self.statistic.of_values(self.field, Values.of_stack(values, width))
 
     def merge(self, first: Any, second: Any) -> Any:
         raise AssertionError("a frame in memory is summarised once")

@@ -21,11 +21,15 @@ def usable_array(series: pl.Series) -> Any:
     return values if finite.all() else values[finite]
 
 
+def _is_usable(series: pl.Series) -> pl.Series:
+    return series.is_finite().fill_null(False) if series.dtype.is_float() else series.is_not_null()
+
+
 def usable_by_group(rows: Rows) -> tuple[Any, Any]:
     """Return the usable values and the group number of each."""
     series = rows.series
     assert rows.group is not None
-    keep = series.is_finite().fill_null(False) if series.dtype.is_float() else series.is_not_null()
+    keep = _is_usable(series)
     groups = rows.frame.to_series(rows.group)
     return series.filter(keep).to_numpy(), groups.filter(keep).to_numpy()
 
@@ -54,6 +58,14 @@ class Values:
     def of(cls, values: Any) -> "Values":
         # Not `writeable`: Polars can mark an array so while it still shares the user's memory.
         return cls(values if values.flags.owndata else values.copy(), np.array([len(values)]))
+
+    @classmethod
+    def of_stack(cls, series: pl.Series, width: int) -> "Values":
+        """Take `width` columns that are laid end to end, as groups."""
+        values, counts = usable_array(series), np.full(width, len(series) // width)
+        if len(values) < len(series):
+            counts = _is_usable(series).to_numpy().reshape(width, -1).sum(axis=1)
+        return cls(cls.of(values)._values, counts)
 
     @classmethod
     def by_group(cls, values: Any, groups: Any, size: int) -> "Values":

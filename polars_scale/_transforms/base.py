@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeAlias
@@ -12,7 +12,8 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.column import Field, Operand
-from polars_scale._core.ladder import FrozenLadder, Ragged, look_up, look_up_point
+from polars_scale._core.ladder import FrozenLadder, Ragged, Row, look_up, look_up_point
+from polars_scale._core.lookup import Stacked
 from polars_scale._core.numbers import as_float
 from polars_scale._core.point import Point
 from polars_scale._stats.base import Statistic, Stats
@@ -38,6 +39,8 @@ class Transform(ABC):
     """Whether the output has the input's dtype, on new data too."""
     needs_statistics: ClassVar[bool] = True
     """Whether a present value has no result in a group that training did not see."""
+    searches: ClassVar[bool] = False
+    """Whether it looks for each value in a list, such as bin edges."""
     shares_parameters: ClassVar[bool] = False
     """Whether, inline, the statistics are too costly to mention more than once."""
 
@@ -132,9 +135,7 @@ class Invertible(Mapping):
         return None
 
 
-def freeze(
-    parameters: dict[str, Any], group: pl.Expr | None = None, *, small: bool = False
-) -> Parameters:
+def freeze(parameters: dict[str, Any], group: Row = None, *, small: bool = False) -> Parameters:
     """Turn arrays into literals, or into look-ups by each row's `group`.
 
     `small` says that Float64 holds every integer in the statistics, which allows a
@@ -143,6 +144,7 @@ def freeze(
 
     def frozen(value: Any) -> Any:
         if isinstance(value, Ragged):
+            assert not isinstance(group, Stacked)
             return FrozenLadder(value, group)
         if isinstance(value, Point) and isinstance(value.base, np.ndarray):
             if small and value.whole:
@@ -153,8 +155,8 @@ def freeze(
     return Parameters(**{name: frozen(value) for name, value in parameters.items()})
 
 
-def check_names(outputs: Sequence[Field]) -> None:
-    repeated = [name for name, count in Counter(o.name for o in outputs).items() if count > 1]
+def check_names(outputs: Iterable[str]) -> None:
+    repeated = [name for name, count in Counter(outputs).items() if count > 1]
     if repeated:
         raise ValueError(
             f"duplicate output names {repeated[:10]}; give each output its own name, with "

@@ -31,6 +31,7 @@ _BEYOND = 2**100
 class Bin(Mapping):
     name = "bin"
     takes_temporal = True
+    searches = True
 
     bins: Any
     method: str

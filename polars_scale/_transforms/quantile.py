@@ -23,6 +23,7 @@ _SLACK = 1e-5
 class Quantile(Invertible):
     name = "quantile"
     takes_temporal = True
+    searches = True
 
     n_quantiles: int
     output: str
