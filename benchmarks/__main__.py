@@ -11,9 +11,15 @@ from typing import Any
 import altair as alt
 import sklearn
 
-from benchmarks import cluster, files, growth, memory, selection, timing
+from benchmarks import bounds, cluster, files, growth, memory, selection, timing
 
-SECTIONS = {"selection": selection, "growth": growth, "files": files, "cluster": cluster}
+SECTIONS = {
+    "bounds": bounds,
+    "selection": selection,
+    "growth": growth,
+    "files": files,
+    "cluster": cluster,
+}
 
 
 def draw(ratios: list[dict[str, Any]], path: Path) -> None:

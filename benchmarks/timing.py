@@ -1,8 +1,8 @@
 """Timing, and printing results as Markdown."""
 
+import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
 from typing import Any
 
 _TURNS = 100
@@ -17,11 +17,19 @@ def race(
 ) -> dict[str, float]:
     """Return each entrant's best time in ms, after `check` has seen its result.
 
-    The entrants take turns, so that a slow spell of the machine hits them all. A turn is two
-    runs, as the first may pay for fresh memory at several times the cost of the work.
+    The entrants take turns in changing order, so that a slow spell of the machine, or the
+    memory that one leaves behind, hits them all. A turn is two runs, as the first may pay for
+    fresh memory at several times the cost of the work.
     """
     times: dict[str, list[float]] = {name: [] for name in entrants}
-    for turn, name, _ in product(range(_TURNS), entrants, range(2)):
+    shuffled = random.Random(0).sample
+    runs = (
+        (turn, name)
+        for turn in range(_TURNS)
+        for name in shuffled(list(entrants), len(entrants))
+        for _ in range(2)
+    )
+    for turn, name in runs:
         spent = times[name]
         if sum(spent) > (_FIRST_TURNS[turn] if turn < len(_FIRST_TURNS) else seconds_each):
             continue

@@ -11,6 +11,7 @@ from ways import INF, NAN, build, close
 
 import polars_scale as ps
 from polars_scale._fit import progress
+from polars_scale._stats import brackets
 
 x = pl.col("x")
 ROWS = 150_000
@@ -40,6 +41,29 @@ def test_streamed_quantiles_are_exact(shape, small_memory):
         expected, rel=1e-9, abs=1e-11
     )
     assert_frame_equal(streamed.transform(frame), frame.with_columns(**exprs), abs_tol=1e-11)
+
+
+@pytest.fixture
+def short_brackets(monkeypatch):
+    sizes = {"_LEAST_VALUES": 0, "_SAMPLE": ROWS // 10, "_MARGIN": 270, "_CHUNK": 999}
+    for name, size in sizes.items():
+        monkeypatch.setattr(brackets, name, size)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("levels", [(0.25, 0.75), (0, 1), (0.4999, 0.99999)])
+def test_bracketed_quantiles_are_exact(shape, levels, short_brackets, small_memory):
+    frame, expr = pl.DataFrame({"x": SHAPES[shape]}), x.scale.robust(quantiles=levels)
+    assert_frame_equal(
+        ps.fit(frame, expr).stats, ps.fit(frame.lazy(), expr).stats, check_exact=True
+    )
+
+
+def test_brackets_give_the_ranks_or_decline(short_brackets):
+    ranks = np.array([ROWS // 4, ROWS // 2, ROWS // 4 + 1])
+    assert brackets.select(NORMAL, ranks).tolist() == np.sort(NORMAL)[ranks].tolist()
+    in_step_with_the_sample = NORMAL + 100 * (np.arange(ROWS) % 10 == 0)
+    assert brackets.select(in_step_with_the_sample, ranks) is None
 
 
 def test_narrowing_takes_as_many_rounds_as_it_needs(small_memory, monkeypatch, counted):

@@ -46,8 +46,14 @@ def test_anova(data):
     assert [name for name in result["feature"] if name != "gaps"] == ["plain", "epoch", "nanos"]
 
 
-def test_correlation(data):
-    for name, *found in ps.score_features(data(FRAME), "y", method="correlation").rows():
+@pytest.mark.parametrize("gap", [None, NAN, "dropped"])
+def test_correlation(data, gap):
+    frame = FRAME.with_columns(pl.col("y").cast(pl.Float64))
+    if gap == "dropped":
+        frame = frame.drop_nulls("y").with_columns(pl.col("gaps").fill_null(NAN))
+    elif gap is not None:
+        frame = frame.with_columns(pl.col("y").fill_null(gap))
+    for name, *found in ps.score_features(data(frame), "y", method="correlation").rows():
         values, target = usable(name)
         r, p = stats.pearsonr(values, target)
         assert found == close([r**2 / (1 - r**2) * (len(values) - 2), p], rel=1e-9)

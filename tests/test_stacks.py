@@ -67,7 +67,7 @@ def stacks(request, monkeypatch):
     for module in (api, stacking):
         monkeypatch.setattr(module, "unless_refused", lambda run, *arguments: run(*arguments))
     if request.param == "arrays":
-        monkeypatch.setattr(stack, "_MANY_VALUES", 0)
+        monkeypatch.setattr(stack, "MANY_VALUES", 0)
     return widths
 
 

@@ -28,7 +28,7 @@ Member: TypeAlias = tuple[str, str, str]
 
 _VALUES, _COLUMN = "values", "column"
 # From here on, a query for one height is quicker even if the next frame has another.
-_MANY_VALUES = 50_000
+MANY_VALUES = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Stack:
         if not self.chain:
             return values
         rows, height = values.to_frame(_VALUES).lazy(), len(values) // len(self.members)
-        if len(values) >= _MANY_VALUES:
+        if len(values) >= MANY_VALUES:
             streams = not any(stats for _, stats in self.chain)  # a reshape would not
             return _run(self._query(height), rows, len(values) if streams else 0)
         rows = rows.with_row_index(_COLUMN)

@@ -15,10 +15,11 @@ from polars_scale._fit.passes import Reader
 from polars_scale._fit.queries import Queries
 from polars_scale._fit.query import Query
 from polars_scale._fit.schema import expand
-from polars_scale._fit.stack import Member, Stack
+from polars_scale._fit.stack import MANY_VALUES, Member, Stack
 from polars_scale._stats.base import stack as stack_stats
 from polars_scale._transforms.base import Mapping as OneToOne
 from polars_scale._transforms.base import Transform
+from polars_scale._transforms.linear import Winsorize
 
 T = TypeVar("T")
 
@@ -31,7 +32,8 @@ MOST_VALUES = 4_000_000
 
 def suits(rows: int, outputs: int) -> bool:
     """Tell whether stacks would apply a finished fit quicker."""
-    return outputs >= LEAST_COLUMNS_TO_APPLY and 0 < rows <= MOST_ROWS_TO_APPLY
+    most = MOST_ROWS_TO_APPLY if rows * outputs >= MANY_VALUES else MOST_ROWS_TO_APPLY // 8
+    return outputs >= LEAST_COLUMNS_TO_APPLY and 0 < rows <= most
 
 
 def unless_refused(run: Callable[..., T], *arguments: object) -> T | None:
@@ -189,6 +191,8 @@ def _plain_steps(column: Column) -> list[Step]:
     steps: list[Step] = []
     while (step := column.step) is not None:
         if step.groups or not isinstance(step.transform, OneToOne) or step.transform.searches:
+            return []
+        if isinstance(step.transform, Winsorize):  # Polars clips far quicker to a literal
             return []
         steps.insert(0, step)
         column = step.inputs[0]

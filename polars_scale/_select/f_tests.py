@@ -13,7 +13,7 @@ from polars_scale._select.least_squares import centred_products
 from polars_scale._select.problem import Problem
 from polars_scale._select.score import Score, significance
 from polars_scale._stats.base import Stats, take
-from polars_scale._stats.comoments import CoMomentsProbe
+from polars_scale._stats.comoments import PairProbe
 from polars_scale._stats.counts import CountsProbe
 from polars_scale._stats.extent import Extent
 from polars_scale._stats.moments import Moments
@@ -68,8 +68,7 @@ def correlation(problem: Problem) -> Asking[list[Score]]:
             f"correlation needs a numeric target, but {target.field.name!r} is "
             f'{target.field.dtype}; for classes use method="anova"'
         )
-    probe = CoMomentsProbe(2, complete_rows=True)
-    tasks = [ask(probe, [feature, target]) for feature in problem.features]
+    tasks = [ask(PairProbe(), [feature, target]) for feature in problem.features]
     extent, *found = yield from together(
         [learn_stats(problem.reader, Extent(), target, None), *tasks]
     )

@@ -141,6 +141,57 @@ class CoMomentsProbe(Probe):
             )
 
 
+@dataclass(frozen=True)
+class PairProbe(CoMomentsProbe):
+    """The co-moments of one feature and the target, over the rows that have both.
+
+    The probes of one pass must have the same target.
+    """
+
+    width: int = 2
+    complete_rows: bool = True
+
+    @classmethod
+    def summarise_all(cls, jobs: list[tuple[Any, Rows]]) -> list[Any]:
+        target = jobs[0][1].frame.to_series(jobs[0][1].columns[1])
+        gapless = [] if target.has_nulls() else [r for _, r in jobs if not r.series.has_nulls()]
+        found = {
+            rows.columns: moments
+            for rows, moments in zip(gapless, _with_target(gapless, target), strict=True)
+            if np.isfinite(moments.sums).all()
+        }
+        if rest := [job for job in jobs if job[1].columns not in found]:
+            answers = super().summarise_all(rest)
+            found.update(zip((rows.columns for _, rows in rest), answers, strict=True))
+        return [found[rows.columns] for _, rows in jobs]
+
+
+@np.errstate(over="ignore", invalid="ignore")  # reported from the totals
+def _with_target(features: list[Rows], target: pl.Series) -> list[CoMoments]:
+    """Pair each feature with the target, as if no value were missing, so that they share it."""
+    if not features:
+        return []
+    columns = [target, *(rows.series for rows in features)]
+    pivots = [_pivot(column) for column in columns]
+    totals, step = np.zeros((len(columns), 3)), _CHUNK_VALUES // 2
+    for start in range(0, len(target), step):
+        y, x = np.empty((2, min(step, len(target) - start)))
+        for i, (column, pivot) in enumerate(zip(columns, pivots, strict=True)):
+            distances = x if i else y
+            _write_distances(column.slice(start, step), pivot, distances)
+            totals[i] += distances.sum(), distances @ distances, distances @ y
+    (sum_y, yy, _), counts = totals[0], np.full((1, 2, 2), float(len(target)))
+    return [
+        CoMoments(
+            [pivot, pivots[0]],
+            np.array([[[xx, xy], [xy, yy]]]),
+            np.array([[[sum_x, sum_x], [sum_y, sum_y]]]),
+            counts,
+        )
+        for pivot, (sum_x, xx, xy) in zip(pivots[1:], totals[1:], strict=True)
+    ]
+
+
 def _mix(bits: Any, _: int) -> Any:
     return (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9) + np.uint64(1)
 

@@ -32,9 +32,8 @@ def _widened(x: Operand, extreme: pl.Expr) -> pl.Expr:
     return extreme.cast(pl.Float64) if dtypes.is_short(x.dtype) else extreme
 
 
-def inline_range(x: Operand) -> pl.Expr:
-    low, high = loose_extremes(x)
-    whole = x.point.whole
+def inline_range(low: pl.Expr, high: pl.Expr, *, whole: bool = False) -> pl.Expr:
+    """Return the distance between loose extremes."""
     # `max_horizontal` skips null and NaN, so no usable value gives 0.
     return pl.max_horizontal(
         Point(high, whole=whole) - Point(low, 0.0, whole, is_minimum=True), 0.0
@@ -80,11 +79,18 @@ class Extent(Mergeable):
         return {"known": "flag", "min": "point", "max": "point"}
 
     def inline(self, x: Operand) -> Stats:
-        whole, values = x.point.whole, x.only_usable(_unwidened(x))
+        (low, high), whole = loose_extremes(x), x.point.whole
+        range_ = inline_range(low, high, whole=whole)
+        if x.dtype.is_float():
+            # With no usable value, each is null, NaN or the other's infinity.
+            low = pl.min_horizontal(low, math.inf).replace(math.inf, 0.0)
+            high = pl.max_horizontal(high, -math.inf).replace(-math.inf, 0.0)
+        else:
+            low, high = low.fill_null(0), high.fill_null(0)
         return {
-            "min": Point(_widened(x, values.min()).fill_null(0), 0.0, whole, is_minimum=True),
-            "max": Point(_widened(x, values.max()).fill_null(0), whole=whole),
-            "range": inline_range(x),
+            "min": Point(low, 0.0, whole, is_minimum=True),
+            "max": Point(high, whole=whole),
+            "range": range_,
         }
 
     def view(self, stats: Stats) -> Stats:

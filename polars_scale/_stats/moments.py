@@ -1,5 +1,6 @@
 """The count, mean and standard deviation of the usable values."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,9 +126,10 @@ class Moments(Mergeable):
             std = shifted.std(self.ddof).fill_null(0)
             return {"count": values.count(), "mean": mean, "std": std}
         # A sum rounds, so a constant's mean needs clipping to come out exact.
-        centre = values.mean().clip(*loose_extremes(x))
+        extremes = loose_extremes(x)
+        centre = values.mean().clip(*extremes)
         if x.dtype.is_float():
-            fits = replace_zero(inline_range(x), 1.0).is_between(
+            fits = replace_zero(inline_range(*extremes), 1.0).is_between(
                 _LEAST_SQUARABLE, _MOST_SQUARABLE / x.raw.len().sqrt()
             )
             problem = (
@@ -136,10 +138,10 @@ class Moments(Mergeable):
             )
             centre = x.field.checked(centre, bad=~fits, problem=problem)
             # The same mask in other words, as a lazy query would buffer a column to share it.
-            values = pl.when(x.value.is_between(-np.inf, np.inf, "none")).then(x.value)
+            values = pl.when(x.value.abs() <= sys.float_info.max).then(x.value)
         # This skips null and NaN. Only a huge constant passes the check above and overflows.
         std = pl.max_horizontal(values.std(self.ddof), 0.0).clip(upper_bound=MAX_RANGE)
-        return {"count": values.count(), "mean": Point(centre.fill_null(0)), "std": std}
+        return {"count": values.count(), "mean": Point(centre.fill_null(0.0)), "std": std}
 
     def view(self, stats: Stats) -> Stats:
         count = stats["count"]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_scale._stats import brackets
 from polars_scale._stats.base import Probe, Rows
 
 # Up to this many ranks, partitioning around each is faster than sorting.
@@ -56,8 +57,7 @@ class Values:
 
     @classmethod
     def of(cls, values: Any) -> "Values":
-        # Not `writeable`: Polars can mark an array so while it still shares the user's memory.
-        return cls(values if values.flags.owndata else values.copy(), np.array([len(values)]))
+        return cls(values, np.array([len(values)]))
 
     @classmethod
     def of_stack(cls, series: pl.Series, width: int) -> "Values":
@@ -65,7 +65,7 @@ class Values:
         values, counts = usable_array(series), np.full(width, len(series) // width)
         if len(values) < len(series):
             counts = _is_usable(series).to_numpy().reshape(width, -1).sum(axis=1)
-        return cls(cls.of(values)._values, counts)
+        return cls(values, counts)
 
     @classmethod
     def by_group(cls, values: Any, groups: Any, size: int) -> "Values":
@@ -78,7 +78,8 @@ class Values:
 
     def sorted_groups(self) -> list[Any]:
         ends = np.cumsum(self.counts).tolist()
-        groups = [self._values[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        values = self._owned()
+        groups = [values[start:end] for start, end in zip([0, *ends], ends, strict=False)]
         for group in groups:
             group.sort()
         return groups
@@ -88,13 +89,21 @@ class Values:
         if not len(self._values):
             return np.zeros(len(ranks), self._values.dtype)
         if len(self.counts) == 1 and len(ranks) <= _FEW_RANKS and len(self._values) > 5_000:
-            _place(self._values, sorted(set(ranks.tolist())))
+            if (found := brackets.select(self._values, ranks)) is not None:
+                return found
+            _place(self._owned(), sorted(set(ranks.tolist())))
         else:
             self.sorted_groups()
         starts = np.cumsum(self.counts) - self.counts
         found = self._values.take(starts[owner] + ranks, mode="clip")
         found[self.counts[owner] == 0] = 0
         return found
+
+    def _owned(self) -> Any:
+        # Not `writeable`: Polars can mark an array so while it still shares the user's memory.
+        if not self._values.flags.owndata:
+            self._values = self._values.copy()
+        return self._values
 
 
 def _place(values: Any, ranks: list[int]) -> None:

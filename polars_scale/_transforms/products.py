@@ -14,6 +14,7 @@ import polars as pl
 from polars_scale._core import arguments, dtypes
 from polars_scale._core.column import Field, Operand
 from polars_scale._core.limits import check_column_count
+from polars_scale._core.numbers import replace_zero, where
 from polars_scale._stats.base import Stats
 from polars_scale._transforms.base import Parameters, Transform
 
@@ -118,22 +119,20 @@ class NormalizeRows(Transform):
     def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
         let, values = xs[0].let, [x.value for x in xs]
         norm = let(self._norm(values))
-        is_sound = norm.is_between(1e-140, 1e140)
-        # Polars skips a branch that no row takes, so only hard rows pay for what follows. An
-        # infinity is left out of the norm, and in units of the largest value no square
-        # overflows or vanishes.
+        is_sound = let(norm.is_between(1e-140, 1e140))
+        # Polars skips a branch that no row takes, so only hard rows pay for what follows,
+        # unless it lifts a repeated term out. An infinity is left out of the norm, and in
+        # units of the largest value no square overflows or vanishes.
         finite = [pl.when(value.abs() == math.inf).then(0.0).otherwise(value) for value in values]
         peak = pl.max_horizontal(value.abs() for value in finite)
-        unit = let(
-            pl.when(is_sound).then(1.0).otherwise(pl.when(peak == 0).then(1.0).otherwise(peak))
-        )
+        unit = let(pl.when(is_sound).then(1.0).otherwise(replace_zero(peak, 1.0)))
         rescaled = self._norm([value / unit for value in finite]).clip(lower_bound=1)
         norm = let(pl.when(is_sound).then(norm).otherwise(rescaled))
-        return [value / unit / norm for value in values]
+        return [where(is_sound, value, value / unit) / norm for value in values]
 
     def _norm(self, values: list[pl.Expr]) -> pl.Expr:
         """Return the norm, which is null or NaN if a value is."""
-        terms = (value * value if self.norm == "l2" else value.abs() for value in values)
+        terms = (value.pow(2) if self.norm == "l2" else value.abs() for value in values)
         total = pl.sum_horizontal(terms, ignore_nulls=False)
         if self.norm == "max":
             return (
