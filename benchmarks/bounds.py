@@ -62,7 +62,7 @@ def _as_one_array(first: pl.Expr, second: pl.Expr) -> Run:
         scaled = stack.select((arrays - arrays.arr.agg(first)) * arrays.arr.agg(second))
         flat = scaled.to_series().reshape((-1,))
         return pl.DataFrame(
-            flat.slice(i * height, height).alias(name) for i, name in enumerate(frame.columns)
+            [flat.slice(i * height, height).alias(n) for i, n in enumerate(frame.columns)]
         )
 
     return run

@@ -30,7 +30,8 @@ FULL = {
     **dict.fromkeys(["50M x 1", "Int64", "Float32", "500 chunks"], CORE),
     **dict.fromkeys(["10% nulls", "0.1% NaN"], (*CORE[:3], "impute")),
     **dict.fromkeys(["1 x 25", "1,000 x 1,000"], CORE[:2]),
-    **dict.fromkeys(["2,000 x 1,500", "100 groups", "100,000 groups"], CORE[:3]),
+    "2,000 x 1,500": CORE,
+    **dict.fromkeys(["100 groups", "100,000 groups"], CORE[:3]),
 }
 
 FITTING = [
@@ -77,7 +78,7 @@ class Contest:
             "fit_transform": lambda: ps.fit_transform(frame, expr, progress=False),
         }
         # Polars takes minutes to plan a lazy quantile on hundreds of columns, by hand too.
-        plans_in_time = frame.width < 100 or case is not CASES["robust"]
+        plans_in_time = frame.width < 100 or case not in (CASES["robust"], CASES["bin quantile"])
         if plans_in_time:
             entrants["inline lazy"] = lambda: frame.lazy().with_columns(expr).collect()
         if self.is_one_row:

@@ -182,6 +182,9 @@ def test_errors_name_the_column():
         ps.fit(frame.with_columns(pl.col("x3") * 1e300), pl.all().scale.minmax())
     with pytest.raises(TypeError, match=r"'a' is String(.|\n)*'b' is String"):
         ps.fit_transform(frame.with_columns(a=pl.lit(""), b=pl.lit("")), pl.all().scale.minmax())
+    objects = pl.DataFrame({name: pl.Series([object()], dtype=pl.Object) for name in "ab"})
+    with pytest.raises(TypeError, match="'b' is Object"):
+        ps.fit_transform(objects, pl.all().scale.minmax())
     with pytest.raises(pl.exceptions.ColumnNotFoundError, match="'a', 'b'"):
         ps.fit(frame, pl.col("x0", "x2", "a", "b").scale.minmax())
     with pytest.raises(ValueError, match="duplicate output names"):

@@ -148,6 +148,8 @@ class StackedLearner:
             for dtype, members in by_dtype.items()
             for share in _shares(members, self.frame.height, 1)
         ]
+        for stack, transforms in stacks:
+            transforms[0].check(stack.output.field)
         if sum(len(stack.members) for stack, _ in stacks) >= LEAST_COLUMNS_TO_FIT * len(stacks):
             self._stacks = stacks
 
