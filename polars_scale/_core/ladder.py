@@ -37,9 +37,14 @@ class Ragged:
 
     @property
     def sizes(self) -> Any:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def __getitem__(self, groups: Any) -> "Ragged":
+        """Take groups by their numbers, or a run of them as a slice."""
+        if isinstance(groups, slice):
+            first, end, _ = groups.indices(len(self.offsets) - 1)
+            offsets = self.offsets[first : end + 1]
+            return Ragged(self.points[offsets[0] : offsets[-1]], offsets - offsets[0])
         sizes = self.sizes[groups]
         owner, rung = enumerate_ragged(sizes)
         return Ragged.of_sizes(self.points[self.offsets[groups][owner] + rung], sizes)

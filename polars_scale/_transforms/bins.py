@@ -25,6 +25,7 @@ from polars_scale._transforms.base import Mapping, Parameters
 _TEMPORAL = dt.date | dt.time | dt.timedelta
 # An infinite edge for an integer column: past every 64-bit value.
 _BEYOND = 2**100
+_FIRST = pl.lit(0, pl.UInt32)
 
 
 @dataclass(frozen=True)
@@ -101,11 +102,11 @@ class Bin(Mapping):
         return {**stats, "edges": self.parameters(stats, field)["edges"]} if self.count > 1 else {}
 
     def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        first, last = pl.lit(0, pl.UInt32), pl.lit(self.count - 1, pl.UInt32)
-        index = p.edges.count_below(x, or_at=self.closed == "left") if p.edges else first
+        index = p.edges.count_below(x, or_at=self.closed == "left") if p.edges else _FIRST
         if p.end and self.closed == "left":
-            index = pl.when(x.point.is_past(p.end, or_at=False)).then(index).otherwise(first)
+            index = pl.when(x.point.is_past(p.end, or_at=False)).then(index).otherwise(_FIRST)
         elif p.end:
+            last = pl.lit(self.count - 1, pl.UInt32)
             index = (
                 pl.when(x.point.is_past(p.end, or_at=True) & p.varies).then(last).otherwise(index)
             )
