@@ -79,7 +79,14 @@ def _chain(frame: pl.DataFrame) -> Any:
 
 
 def _by_group(frame: pl.DataFrame) -> Any:
-    return frame.lazy().group_by("g").agg(X.mean(), X.std().name.suffix("_")).collect()
+    """The keys are 0, 1, 2 and so on, so they can index the statistics as they are."""
+    found = frame.lazy().group_by("g").agg(X.mean(), X.std().name.suffix("_")).sort("g").collect()
+
+    def look_up(name: str) -> pl.Expr:
+        return pl.lit(found[name]).gather(pl.col("g"))
+
+    names = frame.drop("g").columns
+    return _lazy(*((pl.col(n) - look_up(n)) / look_up(f"{n}_") for n in names))(frame)
 
 
 def _bounds() -> Iterator[Bound]:
@@ -100,7 +107,7 @@ def _bounds() -> Iterator[Bound]:
     yield Bound(tall, "minmax", exact, _lazy(GUARDED_MINMAX), "inline lazy")
     yield Bound(tall, "zscore", guarded, _lazy(GUARDED_ZSCORE), "inline lazy", "lazy", 1 / 1.5)
     for shape in ("100 groups", "100,000 groups"):
-        yield Bound(shape, "zscore", "`group_by` alone", _by_group, peer="lazy")
+        yield Bound(shape, "zscore", "`group_by`, then look-ups", _by_group, peer="lazy")
     yield Bound("12,500 x 8", "minmax", extremes, plain)
     yield Bound("12,500 x 8", "zscore", "`mean`, `std`, then literals", _literals_after)
     stacked = "stacking the columns, the formula, and parting them"
