@@ -223,7 +223,7 @@ def test_too_many_columns_are_refused_with_the_count():
 
 def test_colliding_names_are_refused(way):
     frame = pl.DataFrame({"a": [1], "a*b": [1], "b*c": [1], "c": [1]})
-    with pytest.raises(ValueError, match=r"duplicate output names \['a\*b\*c'"):
+    with pytest.raises(ValueError, match=r"duplicate output names \['a\*b\*c'\]"):
         way(frame, ps.interact(["a", "a*b"], ["b*c", "c"]))
 
 

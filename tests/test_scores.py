@@ -46,13 +46,16 @@ def test_anova(data):
     assert [name for name in result["feature"] if name != "gaps"] == ["plain", "epoch", "nanos"]
 
 
-@pytest.mark.parametrize("gap", [None, NAN, "dropped"])
-def test_correlation(data, gap):
-    frame = FRAME.with_columns(pl.col("y").cast(pl.Float64))
-    if gap == "dropped":
-        frame = frame.drop_nulls("y").with_columns(pl.col("gaps").fill_null(NAN))
-    elif gap is not None:
-        frame = frame.with_columns(pl.col("y").fill_null(gap))
+@pytest.mark.parametrize(
+    "frame",
+    [
+        FRAME,
+        FRAME.with_columns(pl.col("y").cast(pl.Float64).fill_null(NAN)),
+        FRAME.drop_nulls("y").with_columns(pl.col("gaps").fill_null(NAN)),
+    ],
+    ids=["null target", "NaN target", "no nulls"],
+)
+def test_correlation(data, frame):
     for name, *found in ps.score_features(data(frame), "y", method="correlation").rows():
         values, target = usable(name)
         r, p = stats.pearsonr(values, target)

@@ -2,11 +2,13 @@
 
 import math
 import pickle
+from unittest import mock
 
 import polars as pl
 import pytest
 
 import polars_scale as ps
+from polars_scale._fit import stacking
 
 NAN, INF = math.nan, math.inf
 
@@ -38,9 +40,8 @@ def _fitted(frame, expr):
 
 
 def _stacked(frame, expr):
-    """Run twice over, so that there are two alike columns to stack."""
-    both = ps.fit_transform(frame, expr, expr.name.suffix("_twin"))
-    return both.select(pl.exclude("^.*_twin$"))
+    with mock.patch.object(stacking, "LEAST_COLUMNS_TO_FIT", 1):
+        return ps.fit_transform(frame, expr)
 
 
 def _in_parts(frame, expr):
