@@ -30,6 +30,10 @@ def is_finite(values: pl.Expr) -> pl.Expr:
     return values.abs() < math.inf
 
 
+def finite_or_null(values: pl.Expr) -> pl.Expr:
+    return pl.when(is_finite(values)).then(values)
+
+
 @dataclass(frozen=True)
 class Field:
     """The name and dtype of a column."""
@@ -133,10 +137,8 @@ class Operand:
     @cached_property
     def usable(self) -> pl.Expr:
         """The values in their working dtype, with null for NaN and infinities."""
-        return self.only_usable(self.point.base)
-
-    def only_usable(self, values: pl.Expr) -> pl.Expr:
-        return pl.when(is_finite(values)).then(values) if self.dtype.is_float() else values
+        base: pl.Expr = self.point.base
+        return finite_or_null(base) if self.dtype.is_float() else base
 
     @cached_property
     def is_present(self) -> pl.Expr:

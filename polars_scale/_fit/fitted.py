@@ -77,10 +77,9 @@ class Fitted:
         skipped = _as_set(skip)
         if isinstance(frame, pl.DataFrame) and stacking.suits(frame.height, len(self._outputs)):
             stacked = self._kept("stacked", frame, skipped, self._stacked)
-            if stacked.stacks:
-                result = stacking.unless_refused(stacked.with_columns, frame)
-                if result is not None:
-                    return result
+            result = stacking.unless_refused(stacked.with_columns, frame) if stacked else None
+            if result is not None:
+                return result
         query = self._kept("forward", frame, skipped, self._queries.build_forward)
         return query.with_columns(frame)
 
@@ -205,7 +204,7 @@ class Fitted:
         built: Built = latest[1]
         return built
 
-    def _stacked(self, schema: pl.Schema, skipped: set[str]) -> stacking.StackedQuery:
+    def _stacked(self, schema: pl.Schema, skipped: set[str]) -> stacking.StackedQuery | None:
         outputs, _ = self._queries.wanted(schema, skipped)
         return stacking.StackedQuery.of(outputs, schema, self._unseen)
 

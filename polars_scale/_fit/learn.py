@@ -52,7 +52,7 @@ def check_outputs(names: Sequence[str], available: Collection[str]) -> None:
     check_column_count(len(added) - len(available), "these expressions", at_least=True)
 
 
-def _by_name(found: list[list[Column]]) -> dict[str, Column]:
+def by_name(found: list[list[Column]]) -> dict[str, Column]:
     return {column.field.name: column for columns in found for column in columns}
 
 
@@ -89,11 +89,11 @@ class Learner:
         try:
             next(self._outputs())
         except StopIteration as done:
-            self.planned = _by_name(done.value)
+            self.planned = by_name(done.value)
 
     def learn(self, reader: Reader, *, pool: bool) -> dict[str, Column]:
         """Return the fitted outputs. `pool` also learns from all groups together."""
-        return _by_name(self.learn_each(reader, pool=pool))
+        return by_name(self.learn_each(reader, pool=pool))
 
     def learn_each(self, reader: Reader, *, pool: bool) -> list[list[Column]]:
         """Return the fitted outputs of each recipe."""

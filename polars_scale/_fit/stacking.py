@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_scale._expr.recipe import Apply, Recipe, Rename, Source
 from polars_scale._fit.graph import Column, Step
-from polars_scale._fit.learn import Learner, check_outputs
+from polars_scale._fit.learn import Learner, by_name, check_outputs
 from polars_scale._fit.parts import Parts
 from polars_scale._fit.passes import Reader
 from polars_scale._fit.queries import Queries
@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 # Past these heights, looking up each value's statistics costs more than a stack saves.
 MOST_ROWS_TO_FIT, MOST_ROWS_TO_APPLY = 20_000, 2_000
+# A stack of few values finds them row by row, which stops paying sooner.
+MOST_ROWS_TO_LOOK_UP = 250
 LEAST_COLUMNS_TO_FIT, LEAST_COLUMNS_TO_APPLY = 2, 12
 # Bounds the copy, and the memory that one output column keeps alive.
 MOST_VALUES = 4_000_000
@@ -32,7 +34,7 @@ MOST_VALUES = 4_000_000
 
 def suits(rows: int, outputs: int) -> bool:
     """Tell whether stacks would apply a finished fit quicker."""
-    most = MOST_ROWS_TO_APPLY if rows * outputs >= MANY_VALUES else MOST_ROWS_TO_APPLY // 8
+    most = MOST_ROWS_TO_APPLY if rows * outputs >= MANY_VALUES else MOST_ROWS_TO_LOOK_UP
     return outputs >= LEAST_COLUMNS_TO_APPLY and 0 < rows <= most
 
 
@@ -53,8 +55,8 @@ class StackedQuery:
     @classmethod
     def of(
         cls, outputs: Mapping[str, Column], schema: Mapping[str, pl.DataType], unseen: str
-    ) -> "StackedQuery":
-        """Stack the alike outputs of a finished fit."""
+    ) -> "StackedQuery | None":
+        """Stack the alike outputs of a finished fit, if there are enough."""
         alike: dict[Any, list[tuple[Member, list[Step]]]] = defaultdict(list)
         for name, column in outputs.items():
             if steps := _plain_steps(column):
@@ -72,6 +74,8 @@ class StackedQuery:
                     for steps in zip(*chains, strict=True)
                 )
                 stacks.append(Stack(members, fitted_dtype, dtype, chain, unseen))
+        if not stacks:
+            return None
         stacked = {name for stack in stacks for _, _, name in stack.members}
         rest = {name: column for name, column in outputs.items() if name not in stacked}
         return cls(stacks, Queries(rest, unseen).build_forward(schema, set()), list(outputs))
@@ -163,7 +167,7 @@ class StackedLearner:
         others = ([column.field.name for column in columns] for columns in found)
         names = [name for own in self._names for name in (next(others) if own is None else own)]
         check_outputs(names, set(self.frame.columns))
-        return {column.field.name: column for columns in found for column in columns}, names
+        return by_name(found), names
 
 
 def _plain_recipe(recipe: Recipe) -> tuple[pl.Expr, tuple[Transform, ...], list[Rename]] | None:

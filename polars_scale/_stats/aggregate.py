@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_scale._core.column import is_finite
+from polars_scale._core.column import finite_or_null
 from polars_scale._core.engine import MANY_ROWS, collect
 from polars_scale._stats.base import Probe, Rows, Stats, numpy_dtype, take
 
@@ -55,7 +55,7 @@ class _StackedBlock(Block):
     def finite(self) -> Block:
         if not self.dtype.is_float():
             return self
-        masked = pl.first().arr.eval(pl.when(is_finite(self.values)).then(self.values))
+        masked = pl.first().arr.eval(finite_or_null(self.values))
         return replace(self, arrays=collect(self.arrays.lazy().select(masked), 0), has_nulls=True)
 
     def only(self, chosen: Any) -> Block:
@@ -82,7 +82,7 @@ class _FrameBlock(Block):
     def finite(self) -> Block:
         if not self.dtype.is_float():
             return self
-        masked = pl.when(is_finite(self.values)).then(self.values)
+        masked = finite_or_null(self.values)
         frame = collect(self.rows.frame.lazy().with_columns(masked), self.rows.frame.height)
         return _FrameBlock(replace(self.rows, frame=frame), self.dtype)
 

@@ -16,20 +16,14 @@ from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, n
 
 def loose_extremes(x: Operand) -> tuple[pl.Expr, pl.Expr]:
     """Return the inline minimum and maximum, which mean nothing if no value is usable."""
-    low = high = _unwidened(x)
+    # Extremes only compare, so a short dtype is widened after them.
+    is_short = dtypes.is_short(x.dtype)
+    low = high = x.raw if is_short else x.point.base
     if x.dtype.is_float():
         # Each skips NaN by itself and has one infinity to leave out: half the work of a mask.
         low, high = pl.when(low > -math.inf).then(low), pl.when(high < math.inf).then(high)
-    return _widened(x, low.min()), _widened(x, high.max())
-
-
-def _unwidened(x: Operand) -> pl.Expr:
-    """Extremes only compare, so a short dtype can wait for `_widened`."""
-    return x.raw if dtypes.is_short(x.dtype) else x.point.base
-
-
-def _widened(x: Operand, extreme: pl.Expr) -> pl.Expr:
-    return extreme.cast(pl.Float64) if dtypes.is_short(x.dtype) else extreme
+    low, high = low.min(), high.max()
+    return (low.cast(pl.Float64), high.cast(pl.Float64)) if is_short else (low, high)
 
 
 def inline_range(low: pl.Expr, high: pl.Expr, *, whole: bool = False) -> pl.Expr:
