@@ -1,1 +1,1 @@
-"""What every transform stands on: dtype rules, exact positions and guards."""
+"""What every part stands on: arguments, dtypes, limits, errors and files."""

@@ -4,13 +4,12 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 
-def number(name: str, value: Any) -> float:
+def number(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
         raise TypeError(f"`{name}` must be a number, got {value!r}")
     if not math.isfinite(value):
@@ -18,13 +17,13 @@ def number(name: str, value: Any) -> float:
     return float(value)
 
 
-def exact_number(name: str, value: Any) -> int | float:
+def exact_number(name: str, value: object) -> int | float:
     """Check a number, and keep an integer's digits."""
     rounded = number(name, value)
     return int(value) if isinstance(value, Integral) else rounded
 
 
-def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
+def integer(name: str, value: object, least: int, most: int | None = None) -> int:
     allowed = f"of {least} or more" if most is None else f"from {least} to {most:,}"
     message = f"`{name}` must be an integer {allowed}, got {value!r}"
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -34,20 +33,20 @@ def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
     return int(value)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"`{name}` must be True or False, got {value!r}")
     return bool(value)
 
 
-def choice(name: str, value: Any, allowed: Collection[str]) -> str:
+def choice(name: str, value: object, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         options = ", ".join(map(repr, allowed))
         raise ValueError(f"`{name}` must be one of {options}, got {value!r}")
     return value
 
 
-def sequence(name: str, values: Any, of: str) -> tuple[Any, ...]:
+def sequence(name: str, values: object, of: str) -> tuple[object, ...]:
     if isinstance(values, np.ndarray):
         values = pl.Series(values)
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
@@ -55,7 +54,7 @@ def sequence(name: str, values: Any, of: str) -> tuple[Any, ...]:
     return tuple(v.item() if isinstance(v, np.generic) else v for v in values)
 
 
-def quantile_pair(values: Any) -> tuple[float, float]:
+def quantile_pair(values: object) -> tuple[float, float]:
     levels = [number("quantiles", v) for v in sequence("quantiles", values, "two levels")]
     if len(levels) != 2 or not 0 <= levels[0] < levels[1] <= 1:
         raise ValueError(

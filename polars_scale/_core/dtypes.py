@@ -2,11 +2,20 @@
 
 import polars as pl
 
+BOOLEAN, STRING = pl.Boolean(), pl.String()
 FLOAT32, FLOAT64 = pl.Float32(), pl.Float64()
+UINT8, UINT32, UINT64 = pl.UInt8(), pl.UInt32(), pl.UInt64()
+INT64, INT128 = pl.Int64(), pl.Int128()
 
 NANOSECONDS_PER_DAY = 86_400 * 10**9
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
-_SHORT = (pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)
+
+# Sets of classes, as the tests below run for every node and every column of a wide frame.
+_FLOATS = {pl.Float16: 2.0**-10, pl.Float32: 2.0**-23, pl.Float64: 2.0**-52}
+_TEMPORAL = {pl.Date, pl.Datetime, pl.Duration, pl.Time}
+_WHOLE = {pl.Int64, pl.UInt64, *_TEMPORAL}
+_SHORT = {pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32}
+_EPSILONS: dict[type[pl.DataType], float] = {**_FLOATS, pl.Decimal: 2.0**-52}
 
 
 def is_number(dtype: pl.DataType) -> bool:
@@ -14,29 +23,47 @@ def is_number(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or isinstance(dtype, pl.Boolean | pl.Null)
 
 
+def is_float(dtype: pl.DataType) -> bool:
+    return type(dtype) in _FLOATS
+
+
 def is_text(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.String | pl.Enum | pl.Categorical)
 
 
+def is_temporal(dtype: pl.DataType) -> bool:
+    return type(dtype) in _TEMPORAL
+
+
 def is_whole(dtype: pl.DataType) -> bool:
     """Tell whether values are 64-bit integers, whose digits Float64 cannot hold."""
-    return isinstance(dtype, pl.Int64 | pl.UInt64) or dtype.is_temporal()
+    return type(dtype) in _WHOLE
 
 
 def is_narrow_float(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.Float32 | pl.Float16)
+    return type(dtype) is pl.Float32 or type(dtype) is pl.Float16
 
 
 def is_short(dtype: pl.DataType) -> bool:
     """Tell whether values take fewer bytes than Float64, which holds them all exactly."""
-    return isinstance(dtype, _SHORT)
+    return type(dtype) in _SHORT
+
+
+def epsilon(dtype: pl.DataType) -> float:
+    """Return the gap from 1 to the next value that we compute with, or 0 for integers."""
+    return _EPSILONS.get(type(dtype), 0.0)
 
 
 def working_dtype(dtype: pl.DataType) -> pl.DataType:
     """Return the dtype in which values are ordered and subtracted."""
-    if isinstance(dtype, pl.UInt64):
+    if type(dtype) is pl.UInt64:
         return dtype
-    return pl.Int64() if is_whole(dtype) else FLOAT64
+    return INT64 if is_whole(dtype) else FLOAT64
+
+
+def numpy_name(dtype: pl.DataType) -> str:
+    """Return NumPy's name for a Boolean, integer or float dtype."""
+    return "bool" if type(dtype) is pl.Boolean else type(dtype).__name__.lower()
 
 
 def float_output(*dtypes: pl.DataType) -> pl.DataType:

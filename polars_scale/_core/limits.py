@@ -6,8 +6,10 @@ MAX_COLUMNS = 20_000
 MAX_CLASSES = 5_000
 MAX_FEATURES = 5_000
 """For least squares, which keeps a number for each pair of features."""
-MAX_EDGES = 100_000_000
+MAX_EDGES = 20_000_000
 """Bin edges or quantiles of one column, over all its groups."""
+MAX_STEPS = 100
+"""The `.scale` steps of one chain."""
 
 # Leaves room to multiply a range by a bin number or a quantile's numerator.
 MAX_RANGE = 1e290
@@ -18,4 +20,12 @@ def check_column_count(count: int, what: str, *, at_least: bool = False) -> None
         raise ValueError(
             f"{what} would make {'at least ' if at_least else ''}{count:,} columns, "
             f"and the limit is {MAX_COLUMNS:,}; use fewer columns, terms or categories"
+        )
+
+
+def check_edge_count(groups: int, count: int) -> None:
+    if count > MAX_EDGES:
+        raise ValueError(
+            f"{groups:,} groups would need {count:,} edges or quantiles, and the limit is "
+            f"{MAX_EDGES:,}; use fewer bins or groups"
         )

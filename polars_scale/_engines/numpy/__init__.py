@@ -1,0 +1,1 @@
+"""Formulas as NumPy calls on cache-sized tiles of a DataFrame."""

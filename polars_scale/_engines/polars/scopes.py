@@ -1,0 +1,80 @@
+"""Naming an intermediate result, so that it is computed and planned once.
+
+Nesting guarded formulas directly would grow a plan exponentially.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Protocol
+
+import polars as pl
+
+
+def named(name: str) -> pl.Expr:
+    """Select a column by a name that Polars might take for a pattern."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        return pl.col(f"^{re.escape(name)}$")
+    return pl.col(name)
+
+
+class Scope(Protocol):
+    def let(self, expr: pl.Expr, stage: int) -> pl.Expr:
+        """Return a cheap reference to `expr`, which reads only those of earlier stages."""
+
+
+class FlatScope:
+    """Names nothing, so that each mention repeats the expression."""
+
+    def let(self, expr: pl.Expr, stage: int) -> pl.Expr:
+        return expr
+
+
+class StageScope:
+    """Holds intermediate results as temporary columns, in as few stages as can be."""
+
+    def __init__(self, prefix: str = "__polars_scale_") -> None:
+        self.stages: list[list[pl.Expr]] = []
+        self.names: list[str] = []
+        self._prefix = prefix
+
+    def let(self, expr: pl.Expr, stage: int) -> pl.Expr:
+        self.names.append(f"{self._prefix}{len(self.names)}")
+        self.stages.extend([] for _ in range(len(self.stages), stage + 1))
+        self.stages[stage].append(expr.alias(self.names[-1]))
+        return self._reference(self.names[-1])
+
+    def _reference(self, name: str) -> pl.Expr:
+        return pl.col(name)
+
+
+class StructScope(StageScope):
+    """Holds the inputs and intermediate results as fields of a struct, in one expression.
+
+    Under an aggregate, a streamed `group_by` cannot find the fields of a struct that is not
+    elementwise. Such an expression must be built inside `enclosed`.
+    """
+
+    def __init__(self, inputs: Sequence[pl.Expr], *, binds_inputs: bool = True) -> None:
+        super().__init__("_")
+        self._given = [expr.alias(f"in{i}") for i, expr in enumerate(inputs)]
+        self._binds_inputs = binds_inputs and not all(expr.meta.is_column() for expr in inputs)
+        fields = [pl.field(f"in{i}") for i in range(len(inputs))]
+        self.inputs = fields if self._binds_inputs else list(inputs)
+
+    def close(self, result: pl.Expr) -> pl.Expr:
+        """Turn a result that uses this scope's references into a free expression."""
+        if not self.stages and not self._binds_inputs:
+            return result
+        # An input gives the struct its length, should a stage hold only scalars.
+        struct = pl.struct(self._given if self._binds_inputs else self._given[:1])
+        for stage in filter(None, self.stages):
+            struct = struct.struct.with_fields(stage)
+        return struct.struct.with_fields(result.alias("out")).struct.field("out")
+
+    def _reference(self, name: str) -> pl.Expr:
+        return pl.field(name)
+
+
+def enclosed(values: pl.Expr, body: pl.Expr) -> pl.Expr:
+    """Evaluate `body` with all the values as `pl.element()`, out of sight of the planner."""
+    return values.implode().list.eval(body).explode(empty_as_null=False)

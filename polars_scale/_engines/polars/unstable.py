@@ -1,0 +1,74 @@
+"""Polars' private and unstable features. tests/test_assumptions.py checks what we assume.
+
+The lazy `fit_transform` has its own in `_fitted/deferred.py`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeAlias, TypeVar
+
+import polars as pl
+from polars._plr import PyDataFrame, PySeries
+from polars.expr.name import ExprNameNameSpace
+
+from polars_scale._core.arrays import Array
+
+E = TypeVar("E", bound=pl.Expr)
+Typed: TypeAlias = tuple[pl.Expr, pl.DataType]
+
+NameMethods = ExprNameNameSpace
+"""The class of `Expr.name`."""
+
+_CONSTRUCTORS = {"float64": PySeries.new_f64, "float32": PySeries.new_f32}
+
+
+def with_dtypes(exprs: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr]) -> pl.Expr:
+    """Choose an expression at plan time. Nothing of Python stays in the plan."""
+    return pl.pipe_with_dtype(exprs, build)
+
+
+def recast(expr: pl.Expr, kind: type[E]) -> E:
+    """Return the same native expression as an instance of another class."""
+    result = kind.__new__(kind)
+    result._pyexpr = expr._pyexpr
+    return result
+
+
+def struct_inputs(struct: pl.Expr) -> list[pl.Expr]:
+    """Return the expressions that `pl.struct` was given, in order."""
+    return struct.meta.pop()[::-1]
+
+
+def is_elementwise(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> bool:
+    """Tell whether each row's result depends on that row alone."""
+    meta = expr.meta
+    return meta.is_row_separable(schema=schema) and meta.is_length_preserving(schema=schema)
+
+
+def count_at_or_below(values: pl.Expr, distinct: pl.Series) -> pl.Expr:
+    """Count strictly ascending edges, row by row. `search_sorted` is far slower in a stream."""
+    return values.bin_intervals(distinct, labels=False)
+
+
+def to_label(codes: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    return codes.cat.to(dtype)
+
+
+def collect_plainly(query: pl.LazyFrame) -> pl.DataFrame:
+    """Collect in memory without optimising, which takes longer than a small query itself."""
+    return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+
+
+def batches(query: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+    return iter(query.collect_batches(chunk_size=rows))
+
+
+def series_of(name: str, values: Array) -> pl.Series:
+    """Wrap an array. The public constructor takes ten times as long, which wide frames feel."""
+    if (constructor := _CONSTRUCTORS.get(values.dtype.name)) is None:
+        return pl.Series(name, values)
+    return pl.Series._from_pyseries(constructor(name, values, False))
+
+
+def frame_of(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """Put named columns of one length side by side, without the constructor's inference."""
+    return pl.DataFrame._from_pydf(PyDataFrame([column._s for column in columns]))

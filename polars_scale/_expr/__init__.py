@@ -1,1 +1,0 @@
-"""The `.scale` namespaces, and the expression that remembers its steps."""

@@ -1,1 +1,0 @@
-"""Fitting in passes, and the frozen result."""

@@ -1,0 +1,1 @@
+"""Learning a graph, and the frozen result."""

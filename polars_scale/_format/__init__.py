@@ -1,0 +1,1 @@
+"""The saved JSON, and its migrations."""

@@ -1,0 +1,1 @@
+"""The nodes that formulas are written in. They mention no engine."""

@@ -1,0 +1,149 @@
+"""The closed set of operations, and what the numeric ones give on arrays.
+
+Each means what it means in Polars: a null operand gives null unless noted, NaN equals itself
+and is above every number, and a float's overflow or domain error gives inf or NaN.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from polars_scale._core.arrays import Array
+
+Arithmetic: TypeAlias = Literal[
+    "add",
+    "subtract",
+    "multiply",
+    "divide",  # of floats
+    "floor_divide",  # rounds down, and an integer by 0 is null
+    "modulo",  # has the sign of the divisor, and an integer by 0 is null
+    "negate",
+    "abs",
+    "sign",
+    "sqrt",
+    "floor",
+    "ceil",
+    "round",  # half to even, to `option` decimals
+    "clip",  # (x, low, high), where NaN stays NaN and a null bound is none
+    "sum",  # of any number of operands, from the left
+    "maximum",  # of any number of operands, skipping null and NaN while there is a number
+    "minimum",
+]
+Transcendental: TypeAlias = Literal[
+    "power",
+    "log",
+    "log_base",  # to base `option`, and exact on whole powers of 2 and 10
+    "log1p",
+    "exp",
+    "expm1",  # of (x, rate), as expm1(rate * x) / rate, accurate however small the rate
+    "sin",
+    "cos",
+    "normal_score",  # the inverse of `normal_level`, for levels from 1e-12 to 1 - 1e-12
+    "normal_level",  # the standard normal distribution function
+]
+Logic: TypeAlias = Literal[
+    "less",
+    "less_equal",
+    "equal",
+    "and",  # false with null is false
+    "or",  # true with null is true
+    "not",
+    "is_null",  # never null
+    "is_nan",
+    "is_finite",
+    "where",  # (condition, then, otherwise), where a null condition is false
+    "coalesce",
+]
+Conversion: TypeAlias = Literal[
+    "cast",  # to the node's dtype. A value that does not fit raises
+    "try_cast",  # the same, but such a value gives null
+    "ticks",  # a temporal value's count of its unit, as Int64
+    "label",  # the Enum value of a code
+    "field",  # of a struct, named by `option`
+    "item",  # of an Array, at position `option`
+    "array",  # of the operands
+]
+Calendar: TypeAlias = Literal[
+    "wall_time",  # an instant's naive time in the zone `option`
+    "date_part",  # the part that `option` names, such as "weekday", of a naive value
+]
+OnStatistics: TypeAlias = Literal[
+    "tanh",
+    "binade",  # the greatest power of two that is not above the absolute value
+    "next_up",  # the least Float64 above the value
+]
+"""These derive parameters, so only arrays and inline expressions ever meet them."""
+
+Operation: TypeAlias = Arithmetic | Transcendental | Logic | Conversion | Calendar | OnStatistics
+
+
+def _less(first: Array, second: Array) -> Array:
+    if not _has_nan(second):
+        return np.less(first, second)
+    return ~np.greater_equal(first, second) & (first == first)
+
+
+def _less_equal(first: Array, second: Array) -> Array:
+    if not _has_nan(second):
+        return np.less_equal(first, second)
+    return np.less_equal(first, second) | (second != second)
+
+
+def _equal(first: Array, second: Array) -> Array:
+    if not _has_nan(second):
+        return np.equal(first, second)
+    return np.equal(first, second) | ((first != first) & (second != second))
+
+
+def _has_nan(values: Array) -> bool:
+    unequal = values != values
+    return bool(unequal.any() if isinstance(unequal, np.ndarray) else unequal)
+
+
+def _binade(values: Array) -> Array:
+    return (np.asarray(values).view(np.int64) & (0x7FF << 52)).view(np.float64)
+
+
+def _folded(function: np.ufunc) -> Callable[..., Array]:
+    return lambda *operands: reduce(function, operands)
+
+
+ON_ARRAYS: dict[Operation, Callable[..., Array]] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "floor_divide": np.floor_divide,
+    "modulo": np.remainder,
+    "negate": np.negative,
+    "abs": np.absolute,
+    "sign": np.sign,
+    "sqrt": np.sqrt,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "clip": np.clip,
+    "sum": _folded(np.add),
+    "maximum": _folded(np.fmax),
+    "minimum": _folded(np.fmin),
+    "power": np.power,
+    "log": np.log,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sin": np.sin,
+    "cos": np.cos,
+    "less": _less,
+    "less_equal": _less_equal,
+    "equal": _equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "is_nan": np.isnan,
+    "is_finite": np.isfinite,
+    "where": np.where,
+    "tanh": np.tanh,
+    "binade": _binade,
+    "next_up": lambda values: np.nextafter(values, np.inf),
+}
+"""For operands without nulls. Known values are folded with these, and the NumPy engine too."""

@@ -1,0 +1,1 @@
+"""From expressions and a schema to a checked graph of steps, without data."""
