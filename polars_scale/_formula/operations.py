@@ -1,7 +1,8 @@
 """The closed set of operations, and what the numeric ones give on arrays.
 
 Each means what it means in Polars: a null operand gives null unless noted, NaN equals itself
-and is above every number, and a float's overflow or domain error gives inf or NaN.
+and is above every number, a float's overflow or domain error gives inf or NaN, and an integer
+wraps around in its dtype. Both branches of a choice are computed for every row.
 """
 
 from collections.abc import Callable
@@ -17,22 +18,22 @@ Arithmetic: TypeAlias = Literal[
     "subtract",
     "multiply",
     "divide",  # of floats
-    "floor_divide",  # rounds down, and an integer by 0 is null
-    "modulo",  # has the sign of the divisor, and an integer by 0 is null
+    "floor_divide",  # floor(x / y), and an integer by 0 is null
+    "modulo",  # x - y * floor(x / y), so a float by 0 is NaN. An integer by 0 is null
     "negate",
     "abs",
-    "sign",
-    "sqrt",
+    "sign",  # -1, 0 or 1 in the operand's dtype, and NaN for NaN
+    "sqrt",  # of floats, like the next three
     "floor",
     "ceil",
-    "round",  # half to even, to `option` decimals
-    "clip",  # (x, low, high), where NaN stays NaN and a null bound is none
+    "round",  # half to even, as round(x * 10**option) / 10**option, or x if that is not finite
+    "clip",  # (x, low, high): low if x < low, else high if x > high. A null or NaN bound is none
     "sum",  # of any number of operands, from the left
-    "maximum",  # of any number of operands, skipping null and NaN while there is a number
+    "maximum",  # of any number of numbers, skipping null and NaN while there is a number
     "minimum",
 ]
 Transcendental: TypeAlias = Literal[
-    "power",
+    "power",  # of floats, as C's pow
     "log",
     "log_base",  # to base `option`, and exact on whole powers of 2 and 10
     "log1p",
@@ -44,22 +45,28 @@ Transcendental: TypeAlias = Literal[
     "normal_level",  # the standard normal distribution function
 ]
 Logic: TypeAlias = Literal[
-    "less",
+    "less",  # of numbers, or of Strings by code point, like the next
     "less_equal",
-    "equal",
+    "equal",  # of numbers, Booleans or Strings
     "and",  # false with null is false
     "or",  # true with null is true
     "not",
-    "is_null",  # never null
-    "is_nan",
+    "is_null",  # of any dtype, and never null
+    "is_nan",  # of floats, like the next
     "is_finite",
-    "where",  # (condition, then, otherwise), where a null condition is false
-    "coalesce",
+    "where",  # (condition, then, otherwise) of any dtype, where a null condition is false
+    "coalesce",  # the first of any number of operands that is not null
 ]
 Conversion: TypeAlias = Literal[
-    "cast",  # to the node's dtype. A value that does not fit raises
-    "try_cast",  # the same, but such a value gives null
-    "ticks",  # a temporal value's count of its unit, as Int64
+    # To the node's dtype. A value that does not fit raises. The casts are:
+    # - among numbers and Booleans. A float loses its fraction, and all but 0 is true;
+    # - among String, Enum and Categorical, by the text;
+    # - from an integer or Boolean to String, as "-12" and "true";
+    # - from String to an integer or float, as "+12", "1e-3", "inf" or "NaN", with no spaces;
+    # - from an Int64 count of ticks to a temporal dtype.
+    "cast",
+    "try_cast",  # the same, but a value that does not fit gives null
+    "ticks",  # a temporal value's count of its unit, as Int64. An instant's is in UTC
     "label",  # the Enum value of a code
     "field",  # of a struct, named by `option`
     "item",  # of an Array, at position `option`
@@ -67,7 +74,22 @@ Conversion: TypeAlias = Literal[
 ]
 Calendar: TypeAlias = Literal[
     "wall_time",  # an instant's naive time in the zone `option`
-    "date_part",  # the part that `option` names, such as "weekday", of a naive value
+    "date_part",  # the `DatePart` that `option` names, of a Date or a naive Datetime
+]
+DatePart: TypeAlias = Literal[
+    "year",
+    "month",  # from 1, like all below
+    "day",
+    "ordinal_day",
+    "weekday",  # Monday is 1
+    "week",  # as in ISO 8601
+    "is_leap_year",  # a Boolean
+]
+Text: TypeAlias = Literal[
+    "length",  # of a String in code points, as UInt32
+    "lowercase",  # by Unicode's full mapping, as `str.lower`
+    "strip",  # any of the characters in `option`, from both ends
+    "slice",  # (x, start, length) in code points, with Int64 bounds that are at least 0
 ]
 OnStatistics: TypeAlias = Literal[
     "tanh",
@@ -76,7 +98,9 @@ OnStatistics: TypeAlias = Literal[
 ]
 """These derive parameters, so only arrays and inline expressions ever meet them."""
 
-Operation: TypeAlias = Arithmetic | Transcendental | Logic | Conversion | Calendar | OnStatistics
+Operation: TypeAlias = (
+    Arithmetic | Transcendental | Logic | Conversion | Calendar | Text | OnStatistics
+)
 
 
 def _less(first: Array, second: Array) -> Array:

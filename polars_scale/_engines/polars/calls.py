@@ -57,6 +57,9 @@ _PLAIN: dict[Operation, Callable[..., pl.Expr]] = {
     "coalesce": pl.coalesce,
     "ticks": lambda x: x.to_physical().cast(pl.Int64),
     "array": lambda *items: pl.concat_arr(items),
+    "length": lambda x: x.str.len_chars(),
+    "lowercase": lambda x: x.str.to_lowercase(),
+    "slice": lambda x, start, length: x.str.slice(start, length),
     "tanh": pl.Expr.tanh,
     "binade": lambda x: _bits(x, lambda bits: bits & (0x7FF << 52)),
     "next_up": _next_up,
@@ -94,6 +97,8 @@ def called(node: Call, args: list[pl.Expr]) -> pl.Expr:
             return x.struct.field(option)
         case "item", int():
             return x.arr.get(option)
+        case "strip", str():
+            return x.str.strip_chars(option)
         case "wall_time", str():
             return x.dt.convert_time_zone(option).dt.replace_time_zone(None)
         case "date_part", str():
