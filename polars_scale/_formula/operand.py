@@ -45,13 +45,16 @@ class Field(NamedTuple):
 
     def span(self, low: ExactValue, high: ExactValue) -> "Span":
         """Tell a real distance between two values from one that is only rounding."""
-        distance, noise = self.distance(low, high), self.noise(low, high)
-        if noise is ZERO:
-            return Span(distance, ZERO)
-        is_real = distance > noise
-        if isinstance(is_real, Known) and is_real.array.all():
-            return Span(distance, ZERO)
-        return Span(where(is_real, distance, 0.0), where(is_real, 0.0, distance))
+        blur = self.blur(low, high)
+        return Span(self.distance(low, high) - blur, blur)
+
+    def blur(self, low: ExactValue, high: ExactValue) -> Node:
+        """Return the distance between two values if it is only rounding, and otherwise 0."""
+        if (noise := self.noise(low, high)) is ZERO:
+            return ZERO
+        distance = high - low
+        blur = where(distance <= noise, distance, 0.0)
+        return ZERO if isinstance(blur, Known) and not blur.array.any() else blur
 
     def between(
         self, low: ExactValue, high: ExactValue, numerator: Node, denominator: Term

@@ -1,155 +1,186 @@
 """What a statistic is, and how it asks for passes over the rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, NewType, Self, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
 
 from polars_scale._core import dtypes
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.engine import map_in_threads
-from polars_scale._core.ladder import Ragged
-from polars_scale._core.point import Point, join
+from polars_scale._core.arrays import Flags, Integers, map_in_threads
+from polars_scale._formula.breakpoints import KnownBreakpoints
+from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.nodes import Node, known
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import Entry, Record
 
 T = TypeVar("T")
+Summary = TypeVar("Summary")
+Stats = TypeVar("Stats", bound=Record)
 
-Stats: TypeAlias = dict[str, Any]
-"""Named statistics: aggregations when inline, else arrays with one entry per group."""
+Role: TypeAlias = Literal["weights", "target", "fold"]
+"""The part that a column other than the values plays in a statistic."""
 
-Kind: TypeAlias = Literal["flag", "count", "number", "point", "points", "labels"]
+# A record's annotations also tell the saved format what to expect. A plain `Node` is a float.
+Count = NewType("Count", Node)
+Flag = NewType("Flag", Node)
 
 
-@dataclass(frozen=True)
-class Source:
-    """What a statistic must know of the rows to plan its passes."""
+class Shape(NamedTuple):
+    """What a statistic must know of the rows to plan its passes.
+
+    Its record gets an entry for each group of the first column, then of the second, and so on.
+    """
 
     in_memory: bool
+    lanes: int = 1
+    """How many alike columns are learned together."""
     groups: int | None = None
+
+    @property
+    def entries(self) -> int:
+        return self.lanes * (1 if self.groups is None else self.groups)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """One batch, as one probe sees it."""
+    """One batch, as one aggregator sees it."""
 
-    frame: pl.DataFrame
-    columns: tuple[int, ...]
-    group: int | None = None
-    """Position of the column of group numbers."""
+    columns: Sequence[pl.Series]
+    group: pl.Series | None = None
+    """The number of each row's group."""
     groups: int = 1
+    guides: Mapping[Role, pl.Series] = field(default_factory=dict)
     capacity: int = 0
     """How many values the summary of all parts may keep."""
     parts: int = 1
     start: int = 0
-    """Position of the batch's first row in its part or, if a probe needs that, in all parts."""
-
-    def of(self, frame: pl.DataFrame, start: int) -> "Rows":
-        return Rows(frame, self.columns, self.group, self.groups, self.capacity, self.parts, start)
+    """The position of the first row in its part or, for `needs_positions`, in all parts."""
 
     @property
     def series(self) -> pl.Series:
-        return self.frame.to_series(self.columns[0])
+        return self.columns[0]
+
+    @property
+    def height(self) -> int:
+        return len(self.columns[0])
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """The columns, named by their positions."""
+        return pl.DataFrame([column.alias(str(i)) for i, column in enumerate(self.columns)])
 
 
-class Probe(ABC):
+class Aggregator(ABC, Generic[Summary]):
     """A question for one pass. The summaries of any split of the rows merge."""
 
     keeps_rows: ClassVar[bool] = False
     """Whether the summary grows with the rows, so that a pass takes only one such."""
     takes_short: ClassVar[bool] = False
-    """Whether it only compares values, so that short dtypes need not be widened for it."""
+    """Whether it takes short dtypes as they are, and not widened to Float64."""
 
     @property
     def needs_positions(self) -> bool:
         return False
 
     def wants_raw(self, column: int) -> bool:
-        """Tell whether to get a column as it is, not as Float64 or 64-bit integers."""
+        """Tell whether to get a column in its own dtype, not as Float64 or 64-bit integers."""
         return False
 
     @abstractmethod
-    def summarise(self, rows: Rows) -> Any: ...
+    def summarise(self, rows: Rows) -> Summary: ...
 
     @abstractmethod
-    def merge(self, first: Any, second: Any) -> Any: ...
-
-    def summarise_stack(self, values: pl.Series, width: int) -> Any:
-        """Summarise `width` columns that are laid end to end, as if each were a group."""
-        raise NotImplementedError
+    def merge(self, first: Summary, second: Summary) -> Summary: ...
 
     @classmethod
-    def summarise_all(cls, jobs: list[tuple[Any, Rows]]) -> list[Any]:
-        """Summarise one batch for all probes of this class that share their groups."""
-        return map_in_threads(lambda job: job[0].summarise(job[1]), jobs, jobs[0][1].frame.height)
+    def summarise_all(cls, jobs: list[tuple[Self, Rows]]) -> list[Summary]:
+        """Summarise one batch for all the aggregators of this class."""
+        values = jobs[0][1].height * len(jobs)
+        return map_in_threads(lambda job: job[0].summarise(job[1]), jobs, values)
 
 
-Learning: TypeAlias = Generator[Probe, Any, T]
-"""Yields a probe for each pass that it needs, and is sent the merged summary."""
+# Each pass may ask with another kind of aggregator, which no one type describes.
+AnyAggregator: TypeAlias = Aggregator[Any]
+Learning: TypeAlias = Generator[AnyAggregator, Any, T]
+"""Yields an aggregator for each pass that it needs, and is sent the merged summary."""
 
 
-class Statistic(ABC):
+def summary_of(aggregator: Aggregator[Summary]) -> Learning[Summary]:
+    """Take one pass, as in `summary = yield from summary_of(aggregator)`."""
+    summary: Summary = yield aggregator
+    return summary
+
+
+class Statistic(ABC, Generic[Stats]):
     """Numbers that a transform needs from a column's usable values.
 
     A group without any gets neutral numbers, which `known` tells from real ones.
     """
 
+    by_group: ClassVar[bool] = True
+    """Whether each group has its own. Categories fix the columns, so groups share them."""
+
     @property
     @abstractmethod
-    def layout(self) -> dict[str, Kind]: ...
+    def record(self) -> type[Stats]: ...
 
     @abstractmethod
-    def inline(self, x: Operand) -> Stats: ...
+    def learn(self, field: Field, shape: Shape) -> Learning[Stats]: ...
 
     @abstractmethod
-    def learn(self, field: Field, source: Source) -> Learning[Stats]: ...
+    def known(self, stats: Stats) -> Flags:
+        """Tell which entries had a usable value."""
 
-    def known(self, stats: Stats) -> Any:
-        return stats["count"] > 0
+    def takes_lanes(self, *, in_memory: bool) -> bool:
+        """Tell whether `learn` can take several alike columns at once."""
+        return False
 
-    def view(self, stats: Stats) -> Stats:
-        """Turn what is learned and saved into what `inline` gives."""
+    def inline(self, x: Operand, guides: Mapping[Role, Operand]) -> Stats:
+        """Return the statistic as aggregates. One that Python finds has no need of this."""
+        raise NotImplementedError
+
+    def overall(self, stats: Stats) -> Stats:
+        """Return one entry for all the groups together, as far as a spread needs it."""
         return stats
 
-    def sizes(self, stats: Stats) -> Any:
-        """Return how many positions each group's list must have."""
+    def validate(self, stats: Stats) -> None:
+        """Raise `ValueError` if loaded entries contradict each other."""
+
+    def list_sizes(self, counts: Integers) -> Integers:
+        """Return how many breakpoints a group with so many values has."""
         raise NotImplementedError
 
     def neutral(self, field: Field) -> Stats:
         """Return the statistics of one group without usable values."""
-        zero = Point.of(np.zeros(1, numpy_dtype(field.dtype)))
-        blanks = {"flag": np.zeros(1, bool), "count": np.zeros(1, int), "number": np.zeros(1)}
-        stats: Stats = {name: blanks.get(kind, zero) for name, kind in self.layout.items()}
-        for name, kind in self.layout.items():
-            if kind == "points":
-                sizes = self.sizes(stats)
-                stats[name] = Ragged.of_sizes(zero[np.zeros(sizes[0], int)], sizes)
-        return stats
+        zero = ExactValue.of(np.zeros(1, dtypes.numpy_name(dtypes.working_dtype(field.dtype))))
+        blanks: dict[object, Entry] = {
+            Flag: known(np.zeros(1, bool)),
+            Count: known(np.zeros(1, np.int64)),
+            Node: known(np.zeros(1)),
+            ExactValue: zero,
+        }
+        if any(entry.type is KnownBreakpoints for entry in fields(self.record)):
+            sizes = self.list_sizes(np.zeros(1, np.int64))
+            blanks[KnownBreakpoints] = KnownBreakpoints.of_sizes(zero[np.zeros(sizes[0], int)], sizes)
+        return self.record(**{entry.name: blanks[entry.type] for entry in fields(self.record)})
 
 
-class Mergeable(Statistic):
+AnyStatistic: TypeAlias = Statistic[Any]
+
+
+class Mergeable(Statistic[Stats]):
     """A statistic of old and new rows together follows from those of each."""
 
     @abstractmethod
     def combine(self, field: Field, old: Stats, new: Stats) -> Stats: ...
 
 
-def numpy_dtype(dtype: pl.DataType) -> Any:
-    """Return NumPy's name for the working dtype."""
-    return str(dtypes.working_dtype(dtype)).lower()
-
-
-def take(stats: Stats, groups: Any) -> Stats:
-    return {name: values[groups] for name, values in stats.items()}
-
-
-def stack(*parts: Stats) -> Stats:
-    """Put the groups of each part after those of the one before."""
-
-    def concatenate(values: list[Any]) -> Any:
-        if isinstance(values[0], Ragged):
-            return Ragged.concatenate(values)
-        return join(values) if isinstance(values[0], Point) else np.concatenate(values)
-
-    return {name: concatenate([part[name] for part in parts]) for name in parts[0]}
+def check_ascending(**values: ExactValue) -> None:
+    """Raise `ValueError` unless each of these loaded statistics is at most the next."""
+    names = list(values)
+    for low, high in zip(names, names[1:], strict=False):
+        if not ((values[high] - values[low]).array >= 0).all():
+            raise ValueError(f"{low!r} is above {high!r}")

@@ -4,9 +4,9 @@ A sample brackets each rank, and one scan keeps the values within. The sample de
 whether that works, never the result.
 """
 
-from typing import Any
-
 import numpy as np
+
+from polars_scale._core.arrays import Array, Integers
 
 _SAMPLE = 131_072
 # In places of the sorted sample: over four standard errors of any quantile.
@@ -18,9 +18,9 @@ _MOST_RANKS = 6
 _LEAST_VALUES = 3_000_000
 
 
-def select(values: Any, ranks: Any) -> Any:
+def select(values: Array, ranks: Integers) -> Array | None:
     """Return the value of each rank, or None where this way does not suit."""
-    if len(values) < _LEAST_VALUES or len(ranks) > _MOST_RANKS:
+    if len(values) < _LEAST_VALUES or not 0 < len(ranks) <= _MOST_RANKS:
         return None
     sample = np.sort(values[:: len(values) // _SAMPLE])
     # The two ranks around one quantile fall on the same place, or on neighbours.
@@ -32,7 +32,7 @@ def select(values: Any, ranks: Any) -> Any:
     if kept.sum() > len(sample) // 5:  # as with many ties
         return None
     below = np.zeros(len(places), np.int64)
-    within: list[list[Any]] = [[] for _ in places]
+    within: list[list[Array]] = [[] for _ in places]
     for start in range(0, len(values), _CHUNK):
         chunk = values[start : start + _CHUNK]
         for i, (low, high) in enumerate(zip(lows, highs, strict=True)):

@@ -1,55 +1,86 @@
 """The distinct values of a column, and the distinct keys of groups."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.engine import collect
+from polars_scale._core.arrays import Flags
 from polars_scale._core.limits import check_column_count
-from polars_scale._stats.base import Kind, Learning, Mergeable, Probe, Rows, Source, Stats
+from polars_scale._engines.polars.collect import collect
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import Record
+from polars_scale._statistics.base import (
+    Aggregator,
+    Learning,
+    Mergeable,
+    Role,
+    Rows,
+    Shape,
+    summary_of,
+)
 
 
-class DistinctProbe(Probe):
-    """The distinct rows of some columns, named by position."""
+def distinct_rows(pile: list[pl.DataFrame]) -> pl.DataFrame:
+    """Return the distinct rows of all the pieces, in order."""
+    return pl.concat(pile).unique().sort(pl.all(), nulls_last=True)
+
+
+class Distinct(Aggregator[list[pl.DataFrame]]):
+    """The distinct rows of some columns, named by position, in pieces that may overlap."""
 
     def wants_raw(self, column: int) -> bool:
         return True
 
-    def summarise(self, rows: Rows) -> pl.DataFrame:
-        keys = (pl.nth(column).alias(str(i)) for i, column in enumerate(rows.columns))
-        return collect(rows.frame.lazy().select(keys).unique(), rows.frame.height)
+    def summarise(self, rows: Rows) -> list[pl.DataFrame]:
+        found = collect(rows.frame.lazy().unique(), rows.height)
+        # Kept as a Categorical, keys would be tied to the user's categories. NaN is no value.
+        text, floats = pl.selectors.categorical(), pl.selectors.float()
+        return [found.with_columns(text.cast(pl.String), floats.fill_nan(None))]
 
-    def merge(self, first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-        return pl.concat([first, second]).unique()
+    def merge(self, first: list[pl.DataFrame], second: list[pl.DataFrame]) -> list[pl.DataFrame]:
+        # Waiting until the new pieces outweigh the first keeps the total work linear.
+        pile = first + second
+        if sum(piece.height for piece in pile[1:]) < pile[0].height:
+            return pile
+        return [pl.concat(pile).unique()]
 
 
 @dataclass(frozen=True)
-class _CategoriesProbe(DistinctProbe):
+class _FewDistinct(Distinct):
+    """Stops as soon as there are more values than a one-hot may have columns."""
+
     name: str
 
-    def summarise(self, rows: Rows) -> pl.DataFrame:
-        return self._within_limit(super().summarise(rows).drop_nulls().drop_nans())
+    def summarise(self, rows: Rows) -> list[pl.DataFrame]:
+        return self.within_limit(super().summarise(rows))
 
-    def merge(self, first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-        return self._within_limit(super().merge(first, second))
+    def merge(self, first: list[pl.DataFrame], second: list[pl.DataFrame]) -> list[pl.DataFrame]:
+        return self.within_limit(super().merge(first, second))
 
-    def _within_limit(self, found: pl.DataFrame) -> pl.DataFrame:
-        check_column_count(found.height, f"onehot of column {self.name!r}", at_least=True)
-        return found
+    def within_limit(self, pile: list[pl.DataFrame]) -> list[pl.DataFrame]:
+        count = pile[0].drop_nulls().height
+        check_column_count(count, f"onehot of column {self.name!r}", at_least=True)
+        return pile
+
+
+@dataclass(eq=False)
+class Categories(Record):
+    categories: pl.Series
 
 
 @dataclass(frozen=True)
-class Categories(Mergeable):
-    """The sorted categories of all rows. They fix the columns, so groups share them."""
+class SortedCategories(Mergeable[Categories]):
+    """The sorted categories of all rows, each of which gets a column."""
+
+    by_group = False
 
     @property
-    def layout(self) -> dict[str, Kind]:
-        return {"categories": "labels"}
+    def record(self) -> type[Categories]:
+        return Categories
 
-    def inline(self, x: Operand) -> Stats:
+    def inline(self, x: Operand, guides: Mapping[Role, Operand]) -> Categories:
         name = x.field.name
         raise TypeError(
             f"onehot cannot learn the categories of column {name!r} ({x.dtype}) inline, as they "
@@ -57,13 +88,20 @@ class Categories(Mergeable):
             f"ps.fit(frame, pl.col({name!r}).scale.onehot())"
         )
 
-    def learn(self, field: Field, source: Source) -> Learning[Stats]:
-        found = yield _CategoriesProbe(field.name)
-        return {"categories": found.to_series().sort()}
+    def learn(self, field: Field, shape: Shape) -> Learning[Categories]:
+        return _of_pile(field, (yield from summary_of(_FewDistinct(field.name))))
 
-    def known(self, stats: Stats) -> Any:
+    def known(self, stats: Categories) -> Flags:
         return np.ones(1, bool)
 
-    def combine(self, field: Field, old: Stats, new: Stats) -> Stats:
-        frames = (stats["categories"].to_frame("0") for stats in (old, new))
-        return {"categories": _CategoriesProbe(field.name).merge(*frames).to_series().sort()}
+    def combine(self, field: Field, old: Categories, new: Categories) -> Categories:
+        return _of_pile(field, [stats.categories.to_frame("0") for stats in (old, new)])
+
+    def validate(self, stats: Categories) -> None:
+        if stats.categories.has_nulls() or not stats.categories.is_unique().all():
+            raise ValueError("'categories' are repeated or null")
+
+
+def _of_pile(field: Field, pile: list[pl.DataFrame]) -> Categories:
+    (found,) = _FewDistinct(field.name).within_limit([distinct_rows(pile).drop_nulls()])
+    return Categories(found.to_series())

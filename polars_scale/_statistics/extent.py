@@ -1,102 +1,92 @@
 """The least and greatest usable values."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import polars as pl
 
 from polars_scale._core import dtypes
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.point import Point
-from polars_scale._stats.aggregate import AggregateProbe, Block, redo
-from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, numpy_dtype
+from polars_scale._core.arrays import Flags
+from polars_scale._core.dtypes import FLOAT64
+from polars_scale._formula.aggregates import Aggregate
+from polars_scale._formula.exact import ExactValue, choose
+from polars_scale._formula.functions import coalesce, where
+from polars_scale._formula.nodes import TRUE, known
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import Record
+from polars_scale._statistics.base import (
+    Flag,
+    Learning,
+    Mergeable,
+    Role,
+    Shape,
+    check_ascending,
+    summary_of,
+)
+from polars_scale._statistics.tally import Tallies
 
 
-def loose_extremes(x: Operand) -> tuple[pl.Expr, pl.Expr]:
-    """Return the inline minimum and maximum, which mean nothing if no value is usable."""
-    # Extremes only compare, so a short dtype is widened after them.
-    is_short = dtypes.is_short(x.dtype)
-    low = high = x.raw if is_short else x.point.base
-    if x.dtype.is_float():
-        # Each skips NaN by itself and has one infinity to leave out: half the work of a mask.
-        low, high = pl.when(low > -math.inf).then(low), pl.when(high < math.inf).then(high)
-    low, high = low.min(), high.max()
-    return (low.cast(pl.Float64), high.cast(pl.Float64)) if is_short else (low, high)
+@dataclass(eq=False)
+class Extremes(Record):
+    known: Flag
+    min: ExactValue
+    max: ExactValue
 
 
-def inline_range(low: pl.Expr, high: pl.Expr, *, whole: bool = False) -> pl.Expr:
-    """Return the distance between loose extremes."""
-    # `max_horizontal` skips null and NaN, so no usable value gives 0.
-    return pl.max_horizontal(
-        Point(high, whole=whole) - Point(low, 0.0, whole, is_minimum=True), 0.0
-    )
+def inline_extremes(x: Operand) -> tuple[ExactValue, ExactValue]:
+    """Return the minimum and maximum of the rows at hand, or zeros if none is usable."""
+    if not dtypes.is_float(x.dtype):
+        # Extremes only compare, so a short dtype is widened after them.
+        values = x.raw if dtypes.is_short(x.dtype) else x.exact.base
+        wide = dtypes.working_dtype(x.dtype)
+        low, high = (Aggregate(end, values).cast(wide) for end in ("min", "max"))
+        return ExactValue(coalesce(low, 0)), ExactValue(coalesce(high, 0))
+    # Each skips NaN by itself and has one infinity to leave out: half the work of a mask.
+    low = Aggregate("min", where(x.value > -math.inf, x.raw)).cast(FLOAT64)
+    high = Aggregate("max", where(x.value < math.inf, x.raw)).cast(FLOAT64)
+    low, high = (where(end.test("is_finite"), end, 0.0) for end in (low, high))
+    return ExactValue(low), ExactValue(high)
 
 
-class ExtentProbe(AggregateProbe):
-    takes_short = True
-
-    @classmethod
-    def summarise_block(cls, block: Block) -> Stats:
-        def extent(of: Block) -> Stats:
-            return of.aggregate(min=of.values.min(), max=of.values.max())
-
-        found = extent(block)
-        dirty = ~(np.isfinite(found["min"]) & np.isfinite(found["max"])).all(axis=1)
-        if dirty.any():
-            redo(found, dirty, extent(block.only(dirty).finite()))
-        wide = numpy_dtype(block.dtype)
-        return {
-            "known": found["count"] > 0,
-            "min": Point.of(found["min"].astype(wide)),
-            "max": Point.of(found["max"].astype(wide)),
-        }
-
-    def merge(self, first: Stats, second: Stats) -> Stats:
-        def extreme(name: str, pick: np.ufunc) -> Point:
-            a = np.where(first["known"], first[name].base, second[name].base)
-            b = np.where(second["known"], second[name].base, a)
-            return Point(pick(a, b), whole=first[name].whole)
-
-        return {
-            "known": first["known"] | second["known"],
-            "min": extreme("min", np.minimum),
-            "max": extreme("max", np.maximum),
-        }
+def widest(is_known: Flags, low: ExactValue, high: ExactValue) -> tuple[ExactValue, ExactValue]:
+    """Return the extremes of all the groups that have any, as one entry."""
+    entries = np.flatnonzero(is_known) if is_known.any() else np.zeros(1, int)
+    least, most = low.base.array[entries].argmin(), high.base.array[entries].argmax()
+    return low[entries[[least]]], high[entries[[most]]]
 
 
 @dataclass(frozen=True)
-class Extent(Mergeable):
+class Extent(Mergeable[Extremes]):
+    """Learns the extremes, in one pass."""
+
     @property
-    def layout(self) -> dict[str, Kind]:
-        return {"known": "flag", "min": "point", "max": "point"}
+    def record(self) -> type[Extremes]:
+        return Extremes
 
-    def inline(self, x: Operand) -> Stats:
-        (low, high), whole = loose_extremes(x), x.point.whole
-        range_ = inline_range(low, high, whole=whole)
-        if x.dtype.is_float():
-            # With no usable value, each is null, NaN or the other's infinity.
-            low = pl.min_horizontal(low, math.inf).replace(math.inf, 0.0)
-            high = pl.max_horizontal(high, -math.inf).replace(-math.inf, 0.0)
-        else:
-            low, high = low.fill_null(0), high.fill_null(0)
-        return {
-            "min": Point(low, 0.0, whole, is_minimum=True),
-            "max": Point(high, whole=whole),
-            "range": range_,
-        }
+    def takes_lanes(self, *, in_memory: bool) -> bool:
+        return True
 
-    def view(self, stats: Stats) -> Stats:
-        with np.errstate(over="ignore"):
-            return {"min": stats["min"], "max": stats["max"], "range": stats["max"] - stats["min"]}
+    def inline(self, x: Operand, guides: Mapping[Role, Operand]) -> Extremes:
+        return Extremes(Flag(TRUE), *inline_extremes(x))
 
-    def learn(self, field: Field, source: Source) -> Learning[Stats]:
-        stats: Stats = yield ExtentProbe()
-        return stats
+    def learn(self, field: Field, shape: Shape) -> Learning[Extremes]:
+        tallies = Tallies(shape.entries, moments=False)
+        found = tallies.pooled((yield from summary_of(tallies)))
+        low, high = ExactValue.of(found.low), ExactValue.of(found.high)
+        return Extremes(Flag(known(found.size > 0)), low, high)
 
-    def known(self, stats: Stats) -> Any:
-        return stats["known"]
+    def known(self, stats: Extremes) -> Flags:
+        return stats.known.array
 
-    def combine(self, field: Field, old: Stats, new: Stats) -> Stats:
-        return ExtentProbe().merge(old, new)
+    def overall(self, stats: Extremes) -> Extremes:
+        return Extremes(Flag(TRUE), *widest(stats.known.array, stats.min, stats.max))
+
+    def combine(self, field: Field, old: Extremes, new: Extremes) -> Extremes:
+        is_lower = new.known & (~old.known | (new.min.base < old.min.base))
+        is_higher = new.known & (~old.known | (new.max.base > old.max.base))
+        low, high = choose(is_lower, new.min, old.min), choose(is_higher, new.max, old.max)
+        return Extremes(Flag(old.known | new.known), low, high)
+
+    def validate(self, stats: Extremes) -> None:
+        check_ascending(min=stats.min, max=stats.max)

@@ -6,19 +6,21 @@ an outlier cannot push the other values into a single cell.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import polars as pl
 
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.point import Point
-from polars_scale._stats.base import Learning, Probe, Rows, Stats
-from polars_scale._stats.ordered import OrderStatistic
-from polars_scale._stats.ranks import Sample, narrow
-from polars_scale._stats.values import Values, usable_array
+from polars_scale._core.arrays import Array, Floats, Integers
+from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.nodes import known
+from polars_scale._formula.operand import Field
+from polars_scale._statistics.base import Aggregator, Count, Learning, Rows, Stats, summary_of
+from polars_scale._statistics.ordered import OrderStatistic
+from polars_scale._statistics.ranks import Sample, narrow
+from polars_scale._statistics.values import Values, usable_array
+
+Origin: TypeAlias = np.float64 | np.int64 | np.uint64
 
 _QUANTILES = 2049
 _GRID = 1024
@@ -29,35 +31,35 @@ _FEW_VALUES = 4096
 class Histogram(NamedTuple):
     """The count, mean and deviation of each occupied cell, measured from `origin`."""
 
-    origin: Any
-    counts: Any
-    means: Any
-    deviations: Any
+    origin: Origin
+    counts: Floats
+    means: Floats
+    deviations: Floats
 
 
-def _origin(low: Any, high: Any) -> Any:
+def _origin(low: Origin, high: Origin) -> Origin:
     """Measure 64-bit integers from their minimum when that keeps all their digits."""
     is_close = low.dtype.kind != "f" and int(high) - int(low) < 2**53
     return low if is_close else low.dtype.type(0)
 
 
-def _measure(values: Any, origin: Any) -> Any:
+def _measure(values: Array, origin: Origin) -> Floats:
     return (values - origin if origin else values).astype(float, copy=False)
 
 
-def _quantile_ranks(count: int) -> Any:
+def _quantile_ranks(count: int) -> Integers:
     return np.arange(_QUANTILES) * (count - 1) // (_QUANTILES - 1)
 
 
 @dataclass(frozen=True, eq=False)
-class CellsProbe(Probe):
+class Cells(Aggregator[Floats]):
     """Each cell's count, and sums of offsets into it and their squares, in cell widths."""
 
-    origin: Any
-    starts: Any
+    origin: Origin
+    starts: Floats
 
     @classmethod
-    def around(cls, quantiles: Any) -> "CellsProbe":
+    def around(cls, quantiles: Array) -> "Cells":
         origin = _origin(quantiles[0], quantiles[-1])
         marks = _measure(quantiles, origin)
         low, median, high = marks[0], marks[len(marks) // 2], marks[-1]
@@ -70,10 +72,10 @@ class CellsProbe(Probe):
             grids += [ratios - float(origin), -ratios - float(origin)]
         return cls(origin, np.unique(np.concatenate(grids).clip(low, high)))
 
-    def summarise(self, rows: Rows) -> Any:
+    def summarise(self, rows: Rows) -> Floats:
         return self.of_sorted(np.sort(usable_array(rows.series)))
 
-    def of_sorted(self, values: Any) -> Any:
+    def of_sorted(self, values: Array) -> Floats:
         values = _measure(values, self.origin)
         firsts = np.searchsorted(values, self.starts)
         sums = np.zeros((3, len(firsts)))
@@ -88,10 +90,10 @@ class CellsProbe(Probe):
         )
         return sums
 
-    def merge(self, first: Any, second: Any) -> Any:
+    def merge(self, first: Floats, second: Floats) -> Floats:
         return first + second
 
-    def histogram(self, sums: Any) -> Histogram:
+    def histogram(self, sums: Floats) -> Histogram:
         filled = sums[0] > 0
         counts, widths = sums[0, filled], self._widths[filled]
         means, squares = sums[1:, filled] / counts
@@ -101,13 +103,13 @@ class CellsProbe(Probe):
         )
 
     @property
-    def _widths(self) -> Any:
+    def _widths(self) -> Floats:
         return np.append(np.diff(self.starts), 1.0)
 
 
-def _histogram_of(values: Any) -> Histogram:
+def _histogram_of(values: Array) -> Histogram:
     if len(values) > _FEW_VALUES:
-        cells = CellsProbe.around(values[_quantile_ranks(len(values))])
+        cells = Cells.around(values[_quantile_ranks(len(values))])
         return cells.histogram(cells.of_sorted(values))
     if not len(values):
         values = np.zeros(1, values.dtype)
@@ -116,10 +118,13 @@ def _histogram_of(values: Any) -> Histogram:
     return Histogram(origin, counts.astype(float), means, np.zeros(len(means)))
 
 
-class HistogramStatistic(OrderStatistic):
+class HistogramStatistic(OrderStatistic[Stats]):
+    """A statistic that is solved on each group's histogram."""
+
     @abstractmethod
-    def solve(self, histograms: list[Histogram], low: Point) -> Stats:
-        """Solve for each group, given its histogram and its minimum."""
+    def solve(
+        self, field: Field, histograms: list[Histogram], count: Count, low: ExactValue, high: ExactValue
+    ) -> Stats: ...
 
     @property
     def rank_count(self) -> int:
@@ -129,29 +134,16 @@ class HistogramStatistic(OrderStatistic):
         groups = values.sorted_groups()
         blank = np.zeros(2, groups[0].dtype)
         ends = np.array([group[[0, -1]] if len(group) else blank for group in groups])
-        stats = _extent(field, values.counts, ends)
-        return stats | self.solve([_histogram_of(group) for group in groups], stats["min"])
+        extent = _extent(field, values.counts, ends)
+        return self.solve(field, [_histogram_of(group) for group in groups], *extent)
 
     def stream(self, field: Field, sample: Sample) -> Learning[Stats]:
-        stats = _extent(field, np.array([sample.count]), sample.extremes[None])
-        cells = CellsProbe.around((yield from narrow(sample, _quantile_ranks(sample.count))))
-        return stats | self.solve([cells.histogram((yield cells))], stats["min"])
-
-    def inline_scalar(
-        self, x: Operand, pick: Callable[[Stats], Any], dtype: pl.DataType
-    ) -> pl.Expr:
-        """Solve in Python, as one scalar aggregate: no expression can iterate."""
-        field = x.field
-
-        def solve(series: pl.Series) -> pl.Series:
-            stats = self.of_values(field, Values.of(usable_array(series)))
-            return pl.Series([pick(stats)], dtype=dtype)
-
-        values: pl.Expr = x.point.base
-        return values.map_batches(solve, dtype, returns_scalar=True)
+        extent = _extent(field, np.array([sample.count]), sample.extremes[None])
+        cells = Cells.around((yield from narrow(sample, _quantile_ranks(sample.count))))
+        return self.solve(field, [cells.histogram((yield from summary_of(cells)))], *extent)
 
 
-def _extent(field: Field, counts: Any, ends: Any) -> Stats:
-    low, high = Point.of(ends[:, 0]), Point.of(ends[:, 1])
+def _extent(field: Field, counts: Integers, ends: Array) -> tuple[Count, ExactValue, ExactValue]:
+    low, high = ExactValue.of(ends[:, 0]), ExactValue.of(ends[:, 1])
     field.distance(low, high)
-    return {"count": counts, "min": low, "max": high}
+    return Count(known(counts)), low, high

@@ -1,59 +1,40 @@
 """Bin edges of least squared error, by dynamic programming over a histogram."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import polars as pl
 
-from polars_scale._core.column import Operand
-from polars_scale._core.ladder import InlineLadder, Ragged, enumerate_ragged
-from polars_scale._core.point import Point
-from polars_scale._stats.base import Kind, Stats
-from polars_scale._stats.extent import Extent
-from polars_scale._stats.histogram import Histogram, HistogramStatistic
+from polars_scale._core.arrays import Floats, Integers, enumerate_ragged
+from polars_scale._formula.breakpoints import KnownBreakpoints
+from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.nodes import known
+from polars_scale._formula.operand import Field
+from polars_scale._statistics.base import Count
+from polars_scale._statistics.histogram import Histogram, HistogramStatistic
+from polars_scale._statistics.quantiles import Edges, EdgeStatistic
 
 # Bounds the table of best splits when many groups are solved together.
 _CELLS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
-class KMeansEdges(HistogramStatistic):
+class KMeansEdges(EdgeStatistic, HistogramStatistic[Edges]):
     """The extremes, and the midpoints between the centres of `bins` clusters."""
 
-    bins: int
-
-    @property
-    def layout(self) -> dict[str, Kind]:
-        return {"count": "count", "min": "point", "max": "point", "edges": "points"}
-
-    def sizes(self, stats: Stats) -> Any:
-        return np.full(len(stats["count"]), self.bins - 1)
-
-    def inline(self, x: Operand) -> Stats:
-        extent, whole = Extent().inline(x), x.point.whole
-
-        def pick(stats: Stats) -> list[float]:
-            edges = stats["edges"].points
-            numbers: list[float] = (edges.rest if whole else edges.base).tolist()
-            return numbers
-
-        found = self.inline_scalar(x, pick, pl.List(pl.Float64)).explode()
-        edges = extent["min"] + found if whole else Point(found)
-        return {**extent, "edges": InlineLadder(edges, self.bins - 1)}
-
-    def solve(self, histograms: list[Histogram], low: Point) -> Stats:
-        sizes = np.full(len(histograms), self.bins - 1)
+    def solve(
+        self, field: Field, histograms: list[Histogram], count: Count, low: ExactValue, high: ExactValue
+    ) -> Edges:
+        sizes = self.list_sizes(count.array)
         owner, _ = enumerate_ragged(sizes)
         edges = np.concatenate(_edges(histograms, self.bins))
-        if not low.whole:
-            return {"edges": Ragged.of_sizes(Point.of(edges), sizes)}
-        origins = Point.of(np.array([histogram.origin for histogram in histograms]))
-        above_low = (edges + (origins - low)[owner]).clip(0)
-        return {"edges": Ragged.of_sizes(low[owner] + above_low, sizes)}
+        points = ExactValue.of(edges)
+        if low.is_whole:
+            origins = ExactValue.of(np.array([histogram.origin for histogram in histograms]))
+            points = low[owner] + known((edges + (origins - low).array[owner]).clip(0))
+        return Edges(count, low, high, KnownBreakpoints.of_sizes(points, sizes))
 
 
-def _edges(histograms: list[Histogram], bins: int) -> list[Any]:
+def _edges(histograms: list[Histogram], bins: int) -> list[Floats]:
     crowded = [histogram for histogram in histograms if len(histogram.means) > bins]
     step = max(1, _CELLS_AT_ONCE // (bins * max((len(h.means) for h in crowded), default=1)))
     splits = (
@@ -74,7 +55,7 @@ def _edges(histograms: list[Histogram], bins: int) -> list[Any]:
     return edges
 
 
-def _running_sums(histogram: Histogram) -> Any:
+def _running_sums(histogram: Histogram) -> Floats:
     """Sum weights, first and second moments outward from the median.
 
     An outlier then spoils the precision only of clusters that contain it.
@@ -87,14 +68,14 @@ def _running_sums(histogram: Histogram) -> Any:
     return np.hstack([before, np.zeros((3, 1)), np.cumsum(terms[:, middle:], axis=1)])
 
 
-def _best_splits(histograms: list[Histogram], bins: int) -> Any:
+def _best_splits(histograms: list[Histogram], bins: int) -> Integers:
     """Return the first cell of each cluster, for each histogram."""
     weights, sums, squares = np.hstack([_running_sums(histogram) for histogram in histograms])
     sizes = np.array([len(histogram.means) for histogram in histograms])
     lasts = np.cumsum(sizes + 1) - 1
     firsts = lasts - sizes
 
-    def error(start: Any, end: Any) -> Any:
+    def error(start: Integers, end: Integers) -> Floats:
         total = sums[end] - sums[start]
         spread = squares[end] - squares[start] - total * total / (weights[end] - weights[start])
         return spread * (end - start > 1)

@@ -1,158 +1,130 @@
 """The count, mean and standard deviation of the usable values."""
 
-import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import polars as pl
 
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.limits import MAX_RANGE
-from polars_scale._core.numbers import replace_zero
-from polars_scale._core.point import Point, to_integers
-from polars_scale._stats.aggregate import AggregateProbe, Block, redo
-from polars_scale._stats.base import Kind, Learning, Mergeable, Source, Stats, numpy_dtype
-from polars_scale._stats.extent import inline_range, loose_extremes
+from polars_scale._core import dtypes
+from polars_scale._core.arrays import Flags, Integers, to_integers
+from polars_scale._core.dtypes import FLOAT64
+from polars_scale._core.errors import Problem
+from polars_scale._formula.aggregates import AboveMinimum, Aggregate
+from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.functions import coalesce, require, where
+from polars_scale._formula.nodes import Node, known
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import Record
+from polars_scale._statistics.base import (
+    Count,
+    Learning,
+    Mergeable,
+    Role,
+    Shape,
+    check_ascending,
+    summary_of,
+)
+from polars_scale._statistics.extent import inline_extremes
+from polars_scale._statistics.tally import Tallies, Tally
 
-# Squares of distances outside this range lose digits, or overflow when summed.
+# Polars' own deviation squares distances as they are, which these bounds keep exact enough.
 _LEAST_SQUARABLE, _MOST_SQUARABLE = 5e-151, 1e154
-# A plain mean loses three digits of the spread when it is this many spreads from 0.
-_FAR = 1e3
 
 
-def _above_minimum(integers: pl.Expr) -> pl.Expr:
-    return Point(integers, whole=True) - Point(integers.min(), whole=True, is_minimum=True)
+@dataclass(eq=False)
+class Moments(Record):
+    count: Count
+    mean: ExactValue
+    deviation: Node
+    """It divides by `count`, so that it merges."""
+    min: ExactValue
+    max: ExactValue
+    """The extremes tell a constant, whose values may differ by rounding, from a small spread."""
 
-
-def _plain(block: Block) -> Stats:
-    values = block.values
-    return block.aggregate(mean=values.mean(), deviation=values.std(ddof=0))
-
-
-def _pivoted(block: Block) -> Stats:
-    """Take moments about the minimum, in units of the range: right at any magnitude."""
-    values = block.values
-    if block.dtype.is_float():
-        unit = (values.max() - values.min()).clip(lower_bound=1e-300)
-        shifted = (values - values.min()) / unit
-        mean, deviation = shifted.mean() * unit, shifted.std(ddof=0) * unit
-    else:
-        mean, deviation = _above_minimum(values).mean(), _above_minimum(values).std(ddof=0)
-    return block.aggregate(min=values.min(), mean=mean, deviation=deviation)
-
-
-def _has_lost_digits(found: Stats) -> Any:
-    size, deviation = np.abs(found["mean"]), found["deviation"]
-    exact = (found["count"] == 0) | ((found["count"] == 1) & (size < 2**52))
-    sound = (size / _FAR <= deviation) & (deviation > _LEAST_SQUARABLE) & (deviation < np.inf)
-    return ~(exact | sound).all(axis=1)
-
-
-class MomentsProbe(AggregateProbe):
-    @classmethod
-    def summarise_block(cls, block: Block) -> Stats:
-        # Most columns are clean and well scaled, so only the others pay for more.
-        found = _plain(block)
-        dirty = ~np.isfinite(found["mean"]).all(axis=1)
-        if dirty.any():
-            redo(found, dirty, _plain(block.only(dirty).finite()))
-        found["min"] = np.zeros(found["mean"].shape, numpy_dtype(block.dtype))
-        inexact = _has_lost_digits(found)
-        if inexact.any():
-            redo(found, inexact, _pivoted(block.only(inexact).finite()))
-        return {
-            "count": found["count"].astype(np.int64),
-            "mean": Point.of(found["min"]) + found["mean"],
-            "deviation": found["deviation"],
-        }
-
-    def merge(self, first: Stats, second: Stats) -> Stats:
-        count = first["count"] + second["count"]
-        share = first["count"] / np.maximum(count, 1)
-        other_share = second["count"] / np.maximum(count, 1)
-        a, b, has_first = first["mean"], second["mean"], first["count"] > 0
-        start = Point(
-            np.where(has_first, a.base, b.base), np.where(has_first, a.rest, b.rest), a.whole
-        )
-        with np.errstate(over="ignore", invalid="ignore"):  # `_finish` refuses the result
-            start = _rebased(start)
-            gap = np.where(second["count"] > 0, b - start, 0.0)
-            within = np.hypot(
-                first["deviation"] * np.sqrt(share), second["deviation"] * np.sqrt(other_share)
-            )
-            deviation = np.hypot(within, gap * np.sqrt(share * other_share))
-            return {"count": count, "mean": start + gap * other_share, "deviation": deviation}
-
-
-def _rebased(mean: Point) -> Point:
-    """Move as much of a mean into its base as will fit, so that the rest has digits to spare."""
-    if mean.whole:
-        steps = np.round(mean.rest)
-        return Point(mean.base + to_integers(steps), mean.rest - steps, whole=True)
-    base = mean.base + mean.rest
-    return Point(base, (mean.base - base) + mean.rest)
-
-
-def _finish(field: Field, stats: Stats) -> Stats:
-    deviation = stats["deviation"]
-    problem = f"has a spread over {MAX_RANGE:g}; divide it by a constant first"
-    field.checked(deviation, bad=~(deviation <= MAX_RANGE), problem=problem)
-    mean = _rebased(stats["mean"])
-    # A rest too small to matter would only cost every row another subtraction.
-    matters = np.abs(mean.rest) > deviation * 1e-14
-    return {**stats, "mean": Point(mean.base, np.where(matters, mean.rest, 0.0), mean.whole)}
+    def std(self, ddof: int) -> Node:
+        count = self.count.cast(FLOAT64)
+        widening = (count / (count - ddof).clip(1)).apply("sqrt")
+        std = self.deviation * (where(count > ddof, widening, 0.0) if ddof else 1.0)
+        # Two square roots spoil the last bits. Without those, the std of 1, 2, 3 is exactly 1.
+        coarse = std.apply("binade") * 8
+        return (std + coarse) - coarse
 
 
 @dataclass(frozen=True)
-class Moments(Mergeable):
-    """Keeps `deviation`, with `ddof=0` so that it merges, and shows `std`.
-
-    Both are exactly 0 on a constant. Inline, a constant's `std` may be any number, as
-    every distance from its mean is 0.
-    """
-
-    ddof: int = 1
+class MeanAndDeviation(Mergeable[Moments]):
+    """Learns the moments, in one pass that is right at any magnitude and offset."""
 
     @property
-    def layout(self) -> dict[str, Kind]:
-        return {"count": "count", "mean": "point", "deviation": "number"}
+    def record(self) -> type[Moments]:
+        return Moments
 
-    def inline(self, x: Operand) -> Stats:
-        values = x.usable
-        if x.point.whole:
-            shifted = _above_minimum(values)
-            mean = Point(values.min(), shifted.mean(), whole=True, is_minimum=True)
-            std = shifted.std(self.ddof).fill_null(0)
-            return {"count": values.count(), "mean": mean, "std": std}
+    def takes_lanes(self, *, in_memory: bool) -> bool:
+        return True
+
+    def inline(self, x: Operand, guides: Mapping[Role, Operand]) -> Moments:
+        values, (low, high) = x.usable, inline_extremes(x)
+        count = Count(Aggregate("count", values))
+        if x.exact.is_whole:
+            values = AboveMinimum(values, Aggregate("min", values))
+            mean = low + coalesce(Aggregate("mean", values), 0.0)
+            return Moments(count, mean, coalesce(Aggregate("std", values), 0.0), low, high)
         # A sum rounds, so a constant's mean needs clipping to come out exact.
-        extremes = loose_extremes(x)
-        centre = values.mean().clip(*extremes)
-        if x.dtype.is_float():
-            fits = replace_zero(inline_range(*extremes), 1.0).is_between(
-                _LEAST_SQUARABLE, _MOST_SQUARABLE / x.raw.len().sqrt()
+        centre = coalesce(Aggregate("mean", values), 0.0).clip(low.base, high.base)
+        span = high - low
+        deviation = where(span > 0, Aggregate("std", values), 0.0)
+        if dtypes.is_float(x.dtype):
+            most = _MOST_SQUARABLE / count.cast(FLOAT64).apply("sqrt")
+            problem = Problem(
+                x.field.name,
+                "has a range outside 1e-150 to 1e150, where squares overflow",
+                "use ps.fit_transform, or multiply it by a constant first",
             )
-            problem = (
-                "has a range outside 1e-150 to 1e150, where squares overflow; "
-                "use ps.fit_transform, or multiply it by a constant first"
-            )
-            centre = x.field.checked(centre, bad=~fits, problem=problem)
-            # The same mask in other words, as a lazy query would buffer a column to share it.
-            values = pl.when(x.value.abs() <= sys.float_info.max).then(x.value)
-        # This skips null and NaN. Only a huge constant passes the check above and overflows.
-        std = pl.max_horizontal(values.std(self.ddof), 0.0).clip(upper_bound=MAX_RANGE)
-        return {"count": values.count(), "mean": Point(centre.fill_null(0.0)), "std": std}
+            is_real = span > x.field.noise(low, high)
+            bad = is_real & ((span < _LEAST_SQUARABLE) | (span > most))
+            centre = require(centre, bad=bad, problem=problem)
+        return Moments(count, ExactValue(centre), deviation, low, high)
 
-    def view(self, stats: Stats) -> Stats:
-        count = stats["count"]
-        widening = np.sqrt(count / np.maximum(count - self.ddof, 1)) * (count > self.ddof)
-        # Two square roots spoil the last bits. Without those, the std of 1, 2, 3 is exactly 1.
-        digits, exponent = np.frexp(stats["deviation"] * widening)
-        std = np.ldexp(np.round(digits * 2**50), exponent - 50)
-        return {"count": count, "mean": stats["mean"], "std": std}
+    def learn(self, field: Field, shape: Shape) -> Learning[Moments]:
+        tallies = Tallies(shape.entries, moments=True)
+        return _of_tally(tallies.pooled((yield from summary_of(tallies))))
 
-    def learn(self, field: Field, source: Source) -> Learning[Stats]:
-        return _finish(field, (yield MomentsProbe()))
+    def known(self, stats: Moments) -> Flags:
+        return stats.count.array > 0
 
-    def combine(self, field: Field, old: Stats, new: Stats) -> Stats:
-        return _finish(field, MomentsProbe().merge(old, new))
+    def overall(self, stats: Moments) -> Moments:
+        return _of_tally(_as_tally(stats, np.zeros(len(stats.count.array), np.int64)).pooled(1))
+
+    def combine(self, field: Field, old: Moments, new: Moments) -> Moments:
+        entries = np.arange(len(old.count.array))
+        both = _as_tally(old.followed_by(new), np.tile(entries, 2))
+        return _of_tally(both.pooled(len(entries)))
+
+    def validate(self, stats: Moments) -> None:
+        check_ascending(min=stats.min, max=stats.max)
+        if (stats.deviation.array < 0).any():
+            raise ValueError("'deviation' is negative")
+
+
+@np.errstate(over="ignore", invalid="ignore")  # A range that overflows is refused later.
+def _of_tally(tally: Tally) -> Moments:
+    low, high = ExactValue.of(tally.low), ExactValue.of(tally.high)
+    # As much of the mean as will fit goes into its base.
+    if low.is_whole:
+        steps = np.round(tally.above)
+        base, rest = low.base.array + to_integers(steps), tally.above - steps
+    else:
+        base = tally.low + tally.above
+        rest = (tally.low - base) + tally.above
+    # A rest too small to matter would only cost every row another subtraction.
+    matters = np.abs(rest) > tally.deviation * 1e-14
+    mean = ExactValue(known(base), known(rest * matters)) if matters.any() else ExactValue(known(base))
+    return Moments(Count(known(tally.size)), mean, known(tally.deviation), low, high)
+
+
+def _as_tally(stats: Moments, entries: Integers) -> Tally:
+    low, high = stats.min.base.array, stats.max.base.array
+    if stats.min.is_whole:
+        dtype = np.uint64 if len(high) and high.max() >= 2**63 else np.int64
+        low, high = low.astype(dtype), high.astype(dtype)
+    above = (stats.mean - stats.min).array
+    return Tally(entries, stats.count.array, low, high, above, stats.deviation.array)

@@ -2,18 +2,31 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic
 
 import numpy as np
 import polars as pl
 
-from polars_scale._core.column import Field
-from polars_scale._stats.base import Learning, Probe, Rows, Source, Statistic, Stats
-from polars_scale._stats.ranks import Sample, SampleProbe, sample_size
-from polars_scale._stats.values import GatherProbe, Values, usable_array, usable_by_group
+from polars_scale._core.arrays import map_in_threads
+from polars_scale._core.errors import StatisticError
+from polars_scale._core.tiles import TILE_VALUES
+from polars_scale._formula.operand import Field
+from polars_scale._statistics.base import (
+    Aggregator,
+    Learning,
+    Rows,
+    Shape,
+    Statistic,
+    Stats,
+    summary_of,
+)
+from polars_scale._statistics.ranks import Sample, Sampler, sample_size
+from polars_scale._statistics.values import AllValues, Values, usable_by_group
 
 
-class OrderStatistic(Statistic):
+class OrderStatistic(Statistic[Stats]):
+    """A statistic that no single aggregate gives. Inline, Python finds it with `of_values`."""
+
     @property
     @abstractmethod
     def rank_count(self) -> int:
@@ -27,35 +40,46 @@ class OrderStatistic(Statistic):
     def stream(self, field: Field, sample: Sample) -> Learning[Stats]:
         """Compute from further passes, as the values are too many to keep."""
 
-    def learn(self, field: Field, source: Source) -> Learning[Stats]:
-        if source.in_memory:
-            stats: Stats = yield _AtOnceProbe(self, field)
-            return stats
-        if source.groups is not None:
-            values, groups = map(np.concatenate, zip(*(yield GatherProbe()), strict=True))
-            return self.of_values(field, Values.by_group(values, groups, source.groups))
-        sample = yield SampleProbe(sample_size(self.rank_count))
+    def takes_lanes(self, *, in_memory: bool) -> bool:
+        return in_memory
+
+    def learn(self, field: Field, shape: Shape) -> Learning[Stats]:
+        if shape.in_memory:
+            return (yield from summary_of(_AtOnce(self, field)))
+        if shape.groups is not None:
+            pieces = yield from summary_of(AllValues())
+            values, groups = map(np.concatenate, zip(*pieces, strict=True))
+            return self.of_values(field, Values.by_group(values, groups, shape.groups))
+        sample = yield from summary_of(Sampler(sample_size(self.rank_count)))
         if sample.is_complete:
             return self.of_values(field, Values.of(sample.values))
         return (yield from self.stream(field, sample))
 
 
 @dataclass(frozen=True)
-class _AtOnceProbe(Probe):
+class _AtOnce(Aggregator[Stats], Generic[Stats]):
     """The finished statistic of a frame in memory, which is a single batch."""
 
-    statistic: OrderStatistic
+    statistic: OrderStatistic[Stats]
     field: Field
 
     def summarise(self, rows: Rows) -> Stats:
-        if rows.group is None:
-            values = Values.of(usable_array(rows.series))
-        else:
-            values = Values.by_group(*usable_by_group(rows), rows.groups)
-        return self.statistic.of_values(self.field, values)
+        lanes, height = len(rows.columns), rows.height
+        width = 1 if rows.group is not None else max(TILE_VALUES // max(height, 1), 1)
 
-    def summarise_stack(self, values: pl.Series, width: int) -> Stats:
-        return self.statistic.of_values(self.field, Values.of_stack(values, width))
+        def from_lane(first: int) -> Stats:
+            columns = rows.columns[first : first + width]
+            if rows.group is None:
+                values = Values.of_runs(pl.concat(columns), np.full(len(columns), height))
+            else:
+                values = Values.by_group(*usable_by_group(columns[0], rows.group), rows.groups)
+            try:
+                return self.statistic.of_values(self.field, values)
+            except StatisticError as error:
+                raise StatisticError(error.problem, first * rows.groups + error.entry) from None
 
-    def merge(self, first: Any, second: Any) -> Any:
+        first, *others = map_in_threads(from_lane, range(0, lanes, width), lanes * height)
+        return first.followed_by(*others)
+
+    def merge(self, first: Stats, second: Stats) -> Stats:
         raise AssertionError("a frame in memory is summarised once")

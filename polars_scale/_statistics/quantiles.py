@@ -1,202 +1,235 @@
 """Exact, linearly interpolated quantiles."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-import polars as pl
 
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.ladder import InlineLadder, Ragged, enumerate_ragged
-from polars_scale._core.numbers import Number, as_unbounded
-from polars_scale._core.point import Point
-from polars_scale._stats.base import Kind, Learning, Stats
-from polars_scale._stats.extent import Extent
-from polars_scale._stats.ordered import OrderStatistic
-from polars_scale._stats.ranks import Sample, narrow
-from polars_scale._stats.values import Values
+from polars_scale._core.arrays import Array, Flags, Integers, enumerate_ragged
+from polars_scale._core.errors import StatisticError
+from polars_scale._formula.breakpoints import KnownBreakpoints
+from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.nodes import known
+from polars_scale._formula.operand import Field
+from polars_scale._formula.records import Record
+from polars_scale._statistics.base import Count, Learning, Statistic, check_ascending
+from polars_scale._statistics.extent import widest
+from polars_scale._statistics.ordered import OrderStatistic
+from polars_scale._statistics.ranks import Sample, narrow
+from polars_scale._statistics.values import Values
+
+
+@dataclass(eq=False)
+class Counted(Record):
+    count: Count
+
+
+Found = TypeVar("Found", bound=Counted)
+
+
+@dataclass(eq=False)
+class Median(Counted):
+    median: ExactValue
+
+
+@dataclass(eq=False)
+class Bounds(Counted):
+    lower: ExactValue
+    upper: ExactValue
+
+
+@dataclass(eq=False)
+class FiveNumbers(Counted):
+    min: ExactValue
+    lower: ExactValue
+    median: ExactValue
+    upper: ExactValue
+    max: ExactValue
+
+
+@dataclass(eq=False)
+class Edges(Counted):
+    min: ExactValue
+    max: ExactValue
+    edges: KnownBreakpoints
+
+
+@dataclass(eq=False)
+class Knots(Counted):
+    knots: KnownBreakpoints
 
 
 class Levels(NamedTuple):
     """Levels as exact fractions, so that a quantile that is a value comes out as it."""
 
-    numerator: Number
-    denominator: Number
+    numerator: Array
+    denominator: Array
 
-    def ranks(self, count: Number) -> tuple[Number, Number, Number]:
+    def ranks(self, count: Integers) -> tuple[Array, Array, Array]:
         """Return the ranks on each side, and the numerator of the way between them."""
         scaled = (count.clip(1) - 1) * self.numerator
-        return (
-            scaled // self.denominator,
-            (scaled + self.denominator - 1) // self.denominator,
-            scaled % self.denominator,
-        )
+        lower, part = scaled // self.denominator, scaled % self.denominator
+        return lower, lower + (part > 0), part
 
 
-class _SortedColumn:
-    """The inline form: one sort, from which any quantile is a look-up."""
+class _Quantiles(OrderStatistic[Found]):
+    """Finds the two values around each level, and goes the right way between them."""
 
-    def __init__(self, x: Operand) -> None:
-        self._field, self._whole = x.field, x.point.whole
-        self._values = x.let(x.usable.sort(nulls_last=True))
-        self.count = self._values.count().cast(pl.Int64)
-
-    def quantiles(self, levels: Levels) -> Point:
-        lower, upper, part = levels.ranks(self.count)
-        # In a struct, as each further look-up would slow the planning of a lazy query.
-        table = pl.struct(
-            lower=self._at(lower), upper=self._at(upper), part=part, whole=levels.denominator
-        )
-        lower, upper = (Point(pl.field(end), whole=self._whole) for end in ("lower", "upper"))
-        part = pl.field("part")
-        point = self._field.between(lower, upper, part, part * 0 + pl.field("whole"))
-        base = table.struct.with_fields(lower=point.base).struct.field("lower")
-        if not self._whole:
-            return Point(base)
-        return Point(base, table.struct.with_fields(part=point.rest).struct.field("part"), True)
-
-    def _at(self, ranks: pl.Expr) -> pl.Expr:
-        return self._values.gather(ranks.cast(pl.Int64), null_on_oob=True).fill_null(0)
-
-
-class _Quantiles(OrderStatistic):
     @abstractmethod
-    def _levels(self, counts: Any) -> tuple[Any, Levels]:
+    def _levels(self, counts: Integers) -> tuple[Integers, Levels]:
         """Return how many quantiles each group has, and all their levels in a row."""
 
     @abstractmethod
-    def _name(self, quantiles: Ragged) -> Stats: ...
+    def _named(self, count: Count, quantiles: KnownBreakpoints) -> Found: ...
 
-    def of_values(self, field: Field, values: Values) -> Stats:
+    def known(self, stats: Found) -> Flags:
+        return stats.count.array > 0
+
+    def of_values(self, field: Field, values: Values) -> Found:
         owner, ranks = self._ranks(values.counts)
         return self._interpolate(field, values.counts, values.at(owner, ranks))
 
-    def stream(self, field: Field, sample: Sample) -> Learning[Stats]:
+    def stream(self, field: Field, sample: Sample) -> Learning[Found]:
         counts = np.array([sample.count])
         _, ranks = self._ranks(counts)
         return self._interpolate(field, counts, (yield from narrow(sample, ranks)))
 
-    def _ranks(self, counts: Any) -> tuple[Any, Any]:
+    def _ranks(self, counts: Integers) -> tuple[Integers, Integers]:
         sizes, levels = self._levels(counts)
         owner, _ = enumerate_ragged(sizes)
         lower, upper, _ = levels.ranks(counts[owner])
         return np.tile(owner, 2), np.concatenate([lower, upper]).astype(np.int64)
 
-    def _interpolate(self, field: Field, counts: Any, found: Any) -> Stats:
+    def _interpolate(self, field: Field, counts: Integers, found: Array) -> Found:
         sizes, levels = self._levels(counts)
         _, _, part = levels.ranks(np.repeat(counts, sizes))
-        lower, upper = map(Point.of, np.split(found, 2))
-        points = field.between(lower, upper, part, levels.denominator)
-        return {"count": counts, **self._name(Ragged.of_sizes(points, sizes))}
+        lower, upper = ExactValue.of(found[: len(part)]), ExactValue.of(found[len(part) :])
+        try:
+            points = field.between(lower, upper, known(part), known(levels.denominator))
+        except StatisticError as error:
+            group = enumerate_ragged(sizes)[0][error.entry]
+            raise StatisticError(error.problem, int(group)) from None
+        return self._named(Count(known(counts)), KnownBreakpoints.of_sizes(points, sizes))
 
 
 @dataclass(frozen=True)
-class Quantiles(_Quantiles):
-    """A few quantiles, each under its own name."""
+class Quantiles(_Quantiles[Found], Generic[Found]):
+    """A few quantiles, which are the record's fields after `count`."""
 
-    levels: tuple[tuple[str, float], ...]
+    kind: type[Found]
+    levels: tuple[float, ...]
 
     @property
-    def layout(self) -> dict[str, Kind]:
-        return {"count": "count", **{name: "point" for name, _ in self.levels}}
+    def record(self) -> type[Found]:
+        return self.kind
 
     @property
     def rank_count(self) -> int:
         return 2 * len(self.levels)
 
-    def inline(self, x: Operand) -> Stats:
-        stats: Stats = {"count": x.is_usable.sum()}
-        if not x.point.whole:
-            for name, level in self.levels:
-                found = x.usable.quantile(level, "linear").fill_null(0)
-                stats[name] = Point(found)
+    def overall(self, stats: Found) -> Found:
+        if not isinstance(stats, FiveNumbers):
             return stats
-        column = _SortedColumn(x)
-        for (name, _), fraction in zip(self.levels, self._fractions(), strict=True):
-            parts = (pl.lit(n, pl.Int128) for n in fraction.as_integer_ratio())
-            point = column.quantiles(Levels(*parts))
-            stats[name] = Point(point.base.first(), point.rest.first(), whole=True)
-        return stats
+        low, high = widest(self.known(stats), stats.min, stats.max)
+        return replace(stats, min=low, max=high)
 
-    def _fractions(self) -> list[Fraction]:
-        return [Fraction(repr(level)).limit_denominator(10**17) for _, level in self.levels]
+    def validate(self, stats: Found) -> None:
+        if isinstance(stats, Bounds | FiveNumbers):
+            check_ascending(lower=stats.lower, upper=stats.upper)
+        if isinstance(stats, FiveNumbers):
+            check_ascending(min=stats.min, max=stats.max)
 
-    def _levels(self, counts: Any) -> tuple[Any, Levels]:
-        ratios = as_unbounded([level.as_integer_ratio() for level in self._fractions()])
-        return np.full(len(counts), len(ratios)), Levels(*np.tile(ratios.T, len(counts)))
+    @cached_property
+    def _ratios(self) -> Array:
+        fractions = (Fraction(repr(level)).limit_denominator(10**17) for level in self.levels)
+        ratios = np.array([fraction.as_integer_ratio() for fraction in fractions]).T
+        # Times a count, a long numerator would pass 64 bits.
+        return ratios if ratios.max() < 2**20 else ratios.astype(object)
 
-    def _name(self, quantiles: Ragged) -> Stats:
+    def _levels(self, counts: Integers) -> tuple[Integers, Levels]:
+        return np.full(len(counts), len(self.levels)), Levels(*np.tile(self._ratios, len(counts)))
+
+    def _named(self, count: Count, quantiles: KnownBreakpoints) -> Found:
         step = len(self.levels)
-        return {name: quantiles.points[i::step] for i, (name, _) in enumerate(self.levels)}
+        return self.kind(count, *(quantiles.points[i::step] for i in range(step)))
 
 
 @dataclass(frozen=True)
-class QuantileEdges(_Quantiles):
-    """The extremes, and the inner edges of `bins` bins of equal count."""
+class EdgeStatistic(Statistic[Edges]):
+    """The extremes, and the inner edges of so many bins."""
 
     bins: int
 
     @property
-    def layout(self) -> dict[str, Kind]:
-        return {"count": "count", "min": "point", "max": "point", "edges": "points"}
+    def record(self) -> type[Edges]:
+        return Edges
+
+    def known(self, stats: Edges) -> Flags:
+        return stats.count.array > 0
+
+    def list_sizes(self, counts: Integers) -> Integers:
+        return np.full(len(counts), self.bins - 1)
+
+    def validate(self, stats: Edges) -> None:
+        check_ascending(min=stats.min, max=stats.max)
+        _check_lists("edges", stats.edges, self.list_sizes(stats.count.array))
+
+
+@dataclass(frozen=True)
+class QuantileEdges(EdgeStatistic, _Quantiles[Edges]):
+    """The edges of bins of equal count."""
 
     @property
     def rank_count(self) -> int:
         return 2 * (self.bins + 1)
 
-    def sizes(self, stats: Stats) -> Any:
-        return np.full(len(stats["count"]), self.bins - 1)
-
-    def inline(self, x: Operand) -> Stats:
-        column = _SortedColumn(x)
-        steps = pl.int_range(1, self.bins)
-        edges = column.quantiles(Levels(steps, pl.lit(self.bins)))
-        return {**Extent().inline(x), "edges": InlineLadder(edges, self.bins - 1)}
-
-    def _levels(self, counts: Any) -> tuple[Any, Levels]:
+    def _levels(self, counts: Integers) -> tuple[Integers, Levels]:
         sizes = np.full(len(counts), self.bins + 1)
-        return sizes, Levels(enumerate_ragged(sizes)[1], self.bins)
+        _, step = enumerate_ragged(sizes)
+        return sizes, Levels(step, np.full(len(step), self.bins))
 
-    def _name(self, quantiles: Ragged) -> Stats:
-        _, step = enumerate_ragged(quantiles.sizes)
-        inner = quantiles.points[(step > 0) & (step < self.bins)]
-        return {
-            "min": quantiles.points[step == 0],
-            "max": quantiles.points[step == self.bins],
-            "edges": Ragged.of_sizes(inner, quantiles.sizes - 2),
-        }
+    def _named(self, count: Count, quantiles: KnownBreakpoints) -> Edges:
+        points, (_, step) = quantiles.points, enumerate_ragged(quantiles.sizes)
+        inner = points[(step > 0) & (step < self.bins)]
+        edges = KnownBreakpoints.of_sizes(inner, quantiles.sizes - 2)
+        return Edges(count, points[step == 0], points[step == self.bins], edges)
 
 
 @dataclass(frozen=True)
-class Knots(_Quantiles):
+class EvenQuantiles(_Quantiles[Knots]):
     """Evenly spaced quantiles from minimum to maximum: `most`, or one for each value."""
 
     most: int
 
     @property
-    def layout(self) -> dict[str, Kind]:
-        return {"count": "count", "knots": "points"}
+    def record(self) -> type[Knots]:
+        return Knots
 
     @property
     def rank_count(self) -> int:
         return 2 * self.most
 
-    def sizes(self, stats: Stats) -> Any:
-        return stats["count"].clip(2, self.most)
+    def list_sizes(self, counts: Integers) -> Integers:
+        return counts.clip(2, self.most)
 
-    def inline(self, x: Operand) -> Stats:
-        column = _SortedColumn(x)
-        size = self.sizes({"count": column.count})
-        steps = pl.int_range(size)
-        knots = column.quantiles(Levels(steps, size - 1))
-        return {"count": column.count, "knots": InlineLadder(knots, size).shared(x)}
+    def validate(self, stats: Knots) -> None:
+        _check_lists("knots", stats.knots, self.list_sizes(stats.count.array))
 
-    def _levels(self, counts: Any) -> tuple[Any, Levels]:
-        sizes = self.sizes({"count": counts})
+    def _levels(self, counts: Integers) -> tuple[Integers, Levels]:
+        sizes = self.list_sizes(counts)
         owner, step = enumerate_ragged(sizes)
         return sizes, Levels(step, sizes[owner] - 1)
 
-    def _name(self, quantiles: Ragged) -> Stats:
-        return {"knots": quantiles}
+    def _named(self, count: Count, quantiles: KnownBreakpoints) -> Knots:
+        return Knots(count, quantiles)
+
+
+def _check_lists(name: str, lists: KnownBreakpoints, sizes: Integers) -> None:
+    if not np.array_equal(lists.sizes, sizes):
+        raise ValueError(f"{name!r} has the wrong length")
+    later = np.flatnonzero(enumerate_ragged(sizes)[1])
+    if not ((lists.points[later] - lists.points[later - 1]).array >= 0).all():
+        raise ValueError(f"{name!r} is out of order")

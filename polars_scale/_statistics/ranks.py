@@ -9,12 +9,12 @@ change its result.
 
 import zlib
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from polars_scale._stats.base import Learning, Probe, Rows
-from polars_scale._stats.values import usable_array
+from polars_scale._core.arrays import Array, Integers
+from polars_scale._statistics.base import Aggregator, Learning, Rows, summary_of
+from polars_scale._statistics.values import usable_array
 
 CHANGED_SOURCE = (
     "the source gave different rows on two reads; fitting reads it more than once, "
@@ -27,8 +27,8 @@ class Sample:
     """About one in `stride` of `count` values, and their extremes."""
 
     count: int
-    values: Any
-    extremes: Any
+    values: Array
+    extremes: Array
     capacity: int
     stride: float = 1
 
@@ -48,11 +48,11 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class SampleProbe(Probe):
+class Sampler(Aggregator[Sample]):
     """All the values in some open intervals if they fit the budget, else about `size`."""
 
     size: int
-    intervals: tuple[Any, Any] | None = None
+    intervals: tuple[Array, Array] | None = None
 
     def summarise(self, rows: Rows) -> Sample:
         values = usable_array(rows.series)
@@ -78,21 +78,21 @@ class SampleProbe(Probe):
 
 
 @dataclass(frozen=True, eq=False)
-class CountProbe(Probe):
+class RankCounts(Aggregator[Array]):
     """How many values lie below each pivot, and how many at or below it."""
 
-    pivots: Any
+    pivots: Array
 
-    def summarise(self, rows: Rows) -> Any:
+    def summarise(self, rows: Rows) -> Array:
         values = np.sort(usable_array(rows.series))
         counts = np.stack([values.searchsorted(self.pivots, side) for side in ("left", "right")])
         return _compact(counts)
 
-    def merge(self, first: Any, second: Any) -> Any:
+    def merge(self, first: Array, second: Array) -> Array:
         return _compact(np.add(first, second, dtype=np.int64))
 
 
-def _compact(counts: Any) -> Any:
+def _compact(counts: Array) -> Array:
     """Halve what a part sends back, unless it has billions of values."""
     return counts.astype(np.int32) if counts[-1, -1] < 2**31 else counts
 
@@ -102,7 +102,7 @@ def sample_size(ranks: int) -> int:
     return max(4096, 32 * ranks)
 
 
-def narrow(first: Sample, ranks: Any) -> Learning[Any]:
+def narrow(first: Sample, ranks: Integers) -> Learning[Array]:
     """Find the value at each rank, given a first sample of all the values."""
     size = sample_size(len(ranks))
     found = np.zeros(len(ranks), first.values.dtype)
@@ -110,7 +110,7 @@ def narrow(first: Sample, ranks: Any) -> Learning[Any]:
     sample, bounds = first, first.extremes
     while True:
         pivots = np.unique(np.concatenate([bounds, sample.values, sample.extremes]))
-        below, through = yield CountProbe(pivots)
+        below, through = yield from summary_of(RankCounts(pivots))
         if below[0] > ranks[pending].min() or through[-1] <= ranks[pending].max():
             raise ValueError(CHANGED_SOURCE)
         above = np.searchsorted(through, ranks[pending], "right")
@@ -121,7 +121,7 @@ def narrow(first: Sample, ranks: Any) -> Learning[Any]:
             return found
         gaps = np.unique(above)
         bounds = np.concatenate([pivots[gaps - 1], pivots[gaps]])
-        sample = yield SampleProbe(size, (pivots[gaps - 1], pivots[gaps]))
+        sample = yield from summary_of(Sampler(size, (pivots[gaps - 1], pivots[gaps])))
         if sample.count != np.sum(below[gaps] - through[gaps - 1]):
             raise ValueError(CHANGED_SOURCE)
         if sample.is_complete:
@@ -131,5 +131,5 @@ def narrow(first: Sample, ranks: Any) -> Learning[Any]:
             return found
 
 
-def _extremes(values: Any) -> Any:
+def _extremes(values: Array) -> Array:
     return np.array([values.min(), values.max()]) if len(values) else values[:0].copy()

@@ -1,5 +1,1 @@
-"""The transforms. Each is its statistics, its formula and its inverse."""
-
-from polars_scale._transforms import bins, encode, linear, log, periodic, power, products, quantile
-
-__all__ = ["bins", "encode", "linear", "log", "periodic", "power", "products", "quantile"]
+"""The transforms. Each is its statistic, its parameters, its formula and its inverse."""

@@ -2,57 +2,44 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from types import SimpleNamespace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
 
-import numpy as np
 import polars as pl
 
 from polars_scale._core import dtypes
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.ladder import FrozenLadder, Ragged, Row, look_up, look_up_point
-from polars_scale._core.lookup import Stacked
-from polars_scale._core.numbers import as_float
-from polars_scale._core.point import Point
-from polars_scale._stats.base import Statistic, Stats
+from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.nodes import Node
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import NOTHING, Entry, Record
+from polars_scale._statistics.base import Statistic, Stats
 
-Parameters: TypeAlias = SimpleNamespace
-"""What a formula needs, as aggregations, literals or look-ups by group."""
-
-TRANSFORMS: dict[str, type["Transform"]] = {}
-"""Every transform, by its name in saved files."""
+Parameters = TypeVar("Parameters", bound=Record)
 
 
 @dataclass(frozen=True)
-class Transform(ABC):
+class Transform(ABC, Generic[Stats, Parameters]):
     """An immutable value, whose fields are its checked options."""
 
     name: ClassVar[str]
     takes_temporal: ClassVar[bool] = False
     reads_across: ClassVar[bool] = False
     """Whether it works on all its columns together, rather than on each."""
-    rereads_inputs: ClassVar[bool] = True
-    """Whether an output mentions an input often enough to compute that only once."""
     keeps_dtype: ClassVar[bool] = False
     """Whether the output has the input's dtype, on new data too."""
     needs_statistics: ClassVar[bool] = True
     """Whether a present value has no result in a group that training did not see."""
-    searches: ClassVar[bool] = False
-    """Whether it looks for each value in a list, such as bin edges."""
-    shares_parameters: ClassVar[bool] = False
-    """Whether, inline, the statistics are too costly to mention more than once."""
-
-    def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            TRANSFORMS[cls.name] = cls
+    is_continuous: ClassVar[bool] = False
+    """Whether an input's last bit moves the output only by rounding, unlike at a bin's edge."""
+    learns_outputs: ClassVar[bool] = False
+    """Whether its statistic decides the names or dtypes of its outputs."""
 
     @property
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         return {option.name: getattr(self, option.name) for option in fields(self)}
 
-    def _settle(self, **options: Any) -> None:
+    def _settle(self, **options: object) -> None:
         """Replace options by their checked values, in `__post_init__`."""
         vars(self).update(options)
 
@@ -77,92 +64,97 @@ class Transform(ABC):
             f"{self.name} needs {needed}, but column {field.name!r} is {field.dtype}; {remedy}"
         )
 
-    def parts(self, dtype: pl.DataType) -> tuple["Transform", ...]:
+    def parts(self, dtype: pl.DataType) -> tuple["AnyTransform", ...]:
         """Return the simple transforms that this one is a chain of."""
         return (self,)
 
-    def for_sides(self, widths: Sequence[int]) -> "Transform":
+    def for_sides(self, widths: Sequence[int]) -> "AnyTransform":
         """Return the transform for so many columns on each side of its inputs."""
         return self
 
-    def statistic(self, field: Field) -> Statistic | None:
+    def statistic(self, dtype: pl.DataType) -> Statistic[Stats] | None:
+        """Return what it learns from a column of this dtype, if anything."""
         return None
 
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        """Derive what the formula needs, with the helpers of `_core.numbers`."""
-        return {}
+    def parameters(self, stats: Stats, overall: Stats, field: Field) -> Parameters:
+        """Derive what the formula needs, for each group.
 
-    def report(self, stats: Stats, field: Field) -> Stats:
+        `overall` has the spread of all groups together. Without groups it is `stats` itself,
+        and without a statistic both are empty.
+        """
+        return cast(Parameters, NOTHING)
+
+    def report(self, stats: Stats, field: Field) -> Mapping[str, Entry]:
         """Return what `Fitted.stats` shows."""
-        return stats
+        return dict(stats.items())
 
     def known_outputs(self) -> Sequence[int] | None:
         """Return every possible output, if those are known without the data."""
         return None
 
     @abstractmethod
-    def outputs(self, inputs: Sequence[Field], stats: Stats) -> list[Field]: ...
+    def outputs(self, inputs: Sequence[Field], stats: Stats | None) -> list[Field]:
+        """Name the outputs. `stats` is given only where it `learns_outputs`."""
 
     @abstractmethod
-    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
-        """Return one expression for each output. Floats are Float64 until then."""
+    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[Node]:
+        """Return one formula for each output. Floats are Float64 until then."""
+
+
+# A plan mixes transforms with all kinds of records, which no one type describes.
+AnyTransform: TypeAlias = Transform[Any, Any]
+Kind = TypeVar("Kind", bound=type[AnyTransform])
+
+TRANSFORMS: dict[str, type[AnyTransform]] = {}
+"""Every transform that a saved file can name."""
+
+
+def saved_as(name: str) -> Callable[[Kind], Kind]:
+    """Register a transform under the name that it has in saved files and in messages."""
+
+    def register(kind: Kind) -> Kind:
+        kind.name, TRANSFORMS[name] = name, kind
+        return kind
+
+    return register
 
 
 @dataclass(frozen=True)
-class Mapping(Transform):
+class OneToOne(Transform[Stats, Parameters]):
     """A transform of one column into one of the same name."""
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return dtype if self.keeps_dtype else dtypes.float_output(dtype)
 
-    def outputs(self, inputs: Sequence[Field], stats: Stats) -> list[Field]:
+    def outputs(self, inputs: Sequence[Field], stats: Stats | None) -> list[Field]:
         return [Field(inputs[0].name, self.output_dtype(inputs[0].dtype))]
 
-    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
+    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[Node]:
         return [self.formula(xs[0], p)]
 
     @abstractmethod
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr: ...
+    def formula(self, x: Operand, p: Parameters) -> Node: ...
 
 
 @dataclass(frozen=True)
-class Invertible(Mapping):
-    @abstractmethod
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr | Point: ...
+class Invertible(OneToOne[Stats, Parameters]):
+    """A transform that keeps the order of the values, and can be undone."""
 
-    def unreachable(self, y: Operand, p: Parameters) -> pl.Expr | None:
+    is_continuous = True
+
+    @abstractmethod
+    def inverse(self, y: Operand, p: Parameters) -> Node | ExactValue: ...
+
+    def unreachable(self, y: Operand, p: Parameters) -> Node | None:
         """Tell which outputs no input maps to."""
         return None
 
 
-def freeze(parameters: dict[str, Any], group: Row = None, *, small: bool = False) -> Parameters:
-    """Turn arrays into literals, or into look-ups by each row's `group`.
-
-    `small` says that Float64 holds every integer in the statistics, which allows a
-    quicker subtraction.
-    """
-
-    def frozen(value: Any) -> Any:
-        if isinstance(value, Ragged):
-            assert not isinstance(group, Stacked)
-            return FrozenLadder(value, group)
-        if isinstance(value, Point) and isinstance(value.base, np.ndarray):
-            if small and value.whole:
-                value = Point(as_float(value.base), value.rest)
-            return look_up_point(value, group)
-        return look_up(value, group)
-
-    return Parameters(**{name: frozen(value) for name, value in parameters.items()})
-
-
 def check_names(outputs: Iterable[str]) -> None:
-    repeated = [name for name, count in Counter(outputs).items() if count > 1]
-    if repeated:
+    names = list(outputs)
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(
             f"duplicate output names {repeated[:10]}; give each output its own name, with "
             ".alias, .name.prefix or .name.suffix"
         )
-
-
-def finish(result: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    return result.cast(dtype) if isinstance(dtype, pl.Float32) else result

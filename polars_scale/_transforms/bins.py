@@ -2,42 +2,55 @@
 
 import datetime as dt
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from polars_scale._core import arguments, dtypes
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.ladder import Ragged, evenly_spaced
 from polars_scale._core.limits import MAX_BINS, MAX_KMEANS_BINS
-from polars_scale._core.point import Point
-from polars_scale._stats.base import Statistic, Stats
-from polars_scale._stats.extent import Extent
-from polars_scale._stats.kmeans import KMeansEdges
-from polars_scale._stats.quantiles import QuantileEdges
-from polars_scale._transforms.base import Mapping, Parameters
+from polars_scale._formula.breakpoints import Breakpoints, KnownBreakpoints, evenly_spaced
+from polars_scale._formula.exact import ExactValue, choose
+from polars_scale._formula.functions import maximum, minimum, where
+from polars_scale._formula.nodes import Call, Known, Node, known
+from polars_scale._formula.operand import NOISE_ULPS, Field, Operand
+from polars_scale._formula.records import NOTHING, Entry, Record
+from polars_scale._statistics.base import AnyStatistic
+from polars_scale._statistics.extent import Extent, Extremes
+from polars_scale._statistics.kmeans import KMeansEdges
+from polars_scale._statistics.quantiles import Edges, QuantileEdges
+from polars_scale._transforms.base import OneToOne, saved_as
+from polars_scale._transforms.linear import report_extremes
+
+Edge: TypeAlias = float | dt.date | dt.time | dt.timedelta
 
 _TEMPORAL = dt.date | dt.time | dt.timedelta
 # An infinite edge for an integer column: past every 64-bit value.
 _BEYOND = 2**100
-_FIRST = pl.lit(0, pl.UInt32)
+# An edge absorbs at most this share of an average bin, as a bin may be only a few ulps wide.
+_MOST_ABSORBED = 0.01
 
 
+@dataclass(eq=False)
+class LearnedEdges(Record):
+    edges: Breakpoints
+
+
+@saved_as("bin")
 @dataclass(frozen=True)
-class Bin(Mapping):
-    name = "bin"
-    takes_temporal = True
-    searches = True
+class Bin(OneToOne[Record, Record]):
+    """Counts the given or learned edges at or below each value, or only those below."""
 
-    bins: Any
+    takes_temporal = True
+
+    bins: int | tuple[Edge, ...]
     method: str
     closed: str
-    labels: Any
+    labels: tuple[str, ...] | None
 
     def __post_init__(self) -> None:
         arguments.choice("method", self.method, ("uniform", "quantile", "kmeans"))
@@ -53,7 +66,7 @@ class Bin(Mapping):
             most = MAX_KMEANS_BINS if self.method == "kmeans" else MAX_BINS
             self._settle(bins=arguments.integer("bins", self.bins, 1, most))
         if self.labels is not None:
-            self._settle(labels=_checked_labels(self.labels, self.count))
+            self._settle(labels=_checked_labels(self.labels, self.count, self.bins))
 
     @property
     def count(self) -> int:
@@ -77,44 +90,76 @@ class Bin(Mapping):
     def known_outputs(self) -> Sequence[int] | None:
         return range(self.count) if self.labels is None else None
 
-    def statistic(self, field: Field) -> Statistic | None:
+    def statistic(self, dtype: pl.DataType) -> AnyStatistic | None:
         if isinstance(self.bins, tuple) or self.bins == 1:
             return None
         if self.method == "uniform":
             return Extent()
         return QuantileEdges(self.bins) if self.method == "quantile" else KMeansEdges(self.bins)
 
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        if self.count == 1:
-            return {"edges": None, "end": None}
+    def parameters(self, stats: Record, overall: Record, field: Field) -> Record:
+        if not isinstance(stats, Extremes | Edges):
+            return NOTHING
+        low, high = stats.min, stats.max
+        if isinstance(stats, Edges):
+            edges: Breakpoints = stats.edges
+            size = abs(edges.points.value)
+        else:
+            # These edges come from the extremes, and so carry their rounding.
+            edges = evenly_spaced(field, low, high, self.count)
+            size = edges.beside(ExactValue(maximum(abs(low.value), abs(high.value)))).base
+        low, high, points = edges.beside(low), edges.beside(high), edges.points
+        if (epsilon := dtypes.epsilon(field.dtype)) and not field.is_verbatim:
+            most = (high - low) * (_MOST_ABSORBED / self.count)
+            slack = minimum(size * (NOISE_ULPS * epsilon), most)
+            points = ExactValue(points.base + (-slack if self.closed == "left" else slack))
+        return LearnedEdges(edges.moved(self._clear_of_end(points, low, high, field)))
+
+    def _clear_of_end(
+        self, edges: ExactValue, low: ExactValue, high: ExactValue, field: Field
+    ) -> ExactValue:
+        """Move edges that are tied with the closed end of the range, which keeps its own bin."""
+        blur = field.blur(low, high)
+        if self.closed == "left":
+            margin = maximum(field.noise(low), blur)
+            return choose(edges - low <= margin, _just_past(low, margin, 1, field), edges)
+        margin = field.noise(high)
+        moved = choose(high - edges <= margin, _just_past(high, margin, -1, field), edges)
+        return choose(high - low > blur, moved, high)
+
+    def edges_of(self, p: Record, dtype: pl.DataType) -> Breakpoints | None:
+        """Return the inner edges for a column of this dtype, unless there is only one bin."""
         if isinstance(self.bins, tuple):
-            points = _edges_in_column(self.bins, field.dtype)
-            return {"edges": Ragged.of_sizes(points, [len(self.bins)]), "end": None}
-        low, high = stats["min"], stats["max"]
-        edges = stats.get("edges") or evenly_spaced(field, low, high, self.bins)
-        # The closed end of the range keeps a bin to itself, even if edges are tied with it.
-        end, nearest = (low, 0) if self.closed == "left" else (high, self.bins - 2)
-        if isinstance(edges, Ragged) and np.all(edges.points[edges.offsets[:-1] + nearest] - end):
-            return {"edges": edges, "end": None}
-        return {"edges": edges, "end": end, "varies": low.base != high.base}
+            return KnownBreakpoints.of_sizes(_edges_in_column(self.bins, dtype), [len(self.bins)])
+        return p.edges if isinstance(p, LearnedEdges) else None
 
-    def report(self, stats: Stats, field: Field) -> Stats:
-        return {**stats, "edges": self.parameters(stats, field)["edges"]} if self.count > 1 else {}
+    def report(self, stats: Record, field: Field) -> Mapping[str, Entry]:
+        edges = self.edges_of(self.parameters(stats, stats, field), field.dtype)
+        learned = report_extremes(stats, field) if isinstance(stats, Extremes) else stats.items()
+        return {} if edges is None else {**dict(learned), "edges": edges}
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        index = p.edges.count_below(x, or_at=self.closed == "left") if p.edges else _FIRST
-        if p.end and self.closed == "left":
-            index = pl.when(x.point.is_past(p.end, or_at=False)).then(index).otherwise(_FIRST)
-        elif p.end:
-            last = pl.lit(self.count - 1, pl.UInt32)
-            index = (
-                pl.when(x.point.is_past(p.end, or_at=True) & p.varies).then(last).otherwise(index)
-            )
+    def formula(self, x: Operand, p: Record) -> Node:
+        index: Node = Known(0, dtypes.UINT32)
+        if (edges := self.edges_of(p, x.field.dtype)) is not None:
+            index = edges.count_below(x, or_at=self.closed == "left")
         index = x.null_if_missing(index)
-        return index if self.labels is None else index.cat.to(pl.Enum(self.labels))
+        return index if self.labels is None else Call("label", (index,), pl.Enum(self.labels))
 
 
-def _checked_edges(given: Any) -> tuple[Any, ...]:
+def _just_past(end: ExactValue, margin: Node, direction: int, field: Field) -> ExactValue:
+    """Return the nearest edge that lies more than `margin` above or below a value."""
+    start = end.value * direction + margin
+    past = start.apply("next_up")
+    if end.is_whole:
+        return ExactValue(end.base, minimum(past - start, 0.5) * direction)
+    if dtypes.is_narrow_float(field.dtype) and not field.is_verbatim:
+        # Rounded to the column's dtype, an edge next to 0 would be 0 again.
+        least = float(np.finfo(dtypes.numpy_name(field.dtype)).smallest_subnormal)
+        past = where(start.eq(0), least, past)
+    return ExactValue(past * direction)
+
+
+def _checked_edges(given: object) -> tuple[Edge, ...]:
     edges = arguments.sequence("bins", given, "inner edges")
     if not 0 < len(edges) < MAX_BINS:
         raise ValueError(
@@ -124,18 +169,23 @@ def _checked_edges(given: Any) -> tuple[Any, ...]:
         infinities = (-math.inf, math.inf)
         edges = tuple(e if e in infinities else arguments.exact_number("bins", e) for e in edges)
     try:
-        ascending = all(a < b for a, b in pairwise(edges))
+        ascending = all(a <= b for a, b in pairwise(edges))
     except TypeError:
         raise TypeError(f"`bins` must be edges of one type, got {given!r}") from None
     if not ascending:
-        raise ValueError(f"`bins` must be strictly increasing edges, got {given!r}")
+        raise ValueError(f"`bins` must be increasing edges, got {given!r}")
     return edges
 
 
-def _checked_labels(given: Any, count: int) -> tuple[str, ...]:
+def _checked_labels(given: object, count: int, bins: int | tuple[Edge, ...]) -> tuple[str, ...]:
     labels = arguments.sequence("labels", given, "strings")
     if not all(isinstance(label, str) for label in labels):
         raise TypeError(f"`labels` must be strings, got {given!r}")
+    if isinstance(bins, tuple) and len(labels) == count - 2:
+        raise ValueError(
+            f"`bins` takes only the inner edges, as the outer bins are open-ended; for "
+            f"{len(labels)} labels write bin({list(bins[1:-1])!r}, labels={list(labels)!r})"
+        )
     if len(set(labels)) != count or len(labels) != count:
         raise ValueError(
             f"`labels` must be {count} different strings, one for each bin, "
@@ -144,11 +194,11 @@ def _checked_labels(given: Any, count: int) -> tuple[str, ...]:
     return labels
 
 
-def _edges_in_column(edges: tuple[Any, ...], dtype: pl.DataType) -> Point:
+def _edges_in_column(edges: tuple[Edge, ...], dtype: pl.DataType) -> ExactValue:
     if not dtypes.is_whole(dtype):
         floats = pl.Series([float(edge) for edge in edges])
         rounded = floats.cast(dtype).cast(pl.Float64) if dtype.is_float() else floats
-        return Point.of(rounded.to_numpy())
+        return ExactValue.of(rounded.to_numpy())
     if dtype.is_temporal():
         series = pl.Series(edges)
         unit = Fraction(dtypes.tick(series.dtype), dtypes.tick(dtype))
@@ -157,4 +207,4 @@ def _edges_in_column(edges: tuple[Any, ...], dtype: pl.DataType) -> Point:
         exact = [Fraction(min(max(edge, -_BEYOND), _BEYOND)) for edge in edges]
     wholes = [round(edge) for edge in exact]
     rests = [float(edge - whole) for edge, whole in zip(exact, wholes, strict=True)]
-    return Point(np.array(wholes, dtype=object), np.array(rests), whole=True)
+    return ExactValue(known(np.array(wholes, dtype=object)), known(np.array(rests)))

@@ -2,25 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
 from polars_scale._core import arguments, dtypes
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.guard import require
+from polars_scale._core.errors import Problem
 from polars_scale._core.limits import check_column_count
-from polars_scale._core.matching import as_text, row_in
-from polars_scale._stats.base import Statistic, Stats
-from polars_scale._stats.categories import Categories
-from polars_scale._transforms.base import Parameters, Transform
+from polars_scale._formula.functions import match, require, where
+from polars_scale._formula.nodes import Node
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import Record
+from polars_scale._statistics.base import AnyStatistic
+from polars_scale._statistics.categories import Categories, SortedCategories
+from polars_scale._transforms.base import Transform, saved_as
 
 
+@saved_as("onehot")
 @dataclass(frozen=True)
-class OneHot(Transform):
-    name = "onehot"
+class OneHot(Transform[Record, Categories]):
+    """A column for each category, which is 1 on its rows."""
 
-    categories: Any
+    learns_outputs = True
+
+    categories: tuple[object, ...] | None
     drop_first: bool
     strict: bool
 
@@ -40,62 +44,56 @@ class OneHot(Transform):
             needed = f"a column like its categories, such as {self.categories[0]!r}"
             raise self.wrong_dtype(field, needed, "give categories of the column's own type")
 
-    def statistic(self, field: Field) -> Statistic | None:
-        return (
-            Categories()
-            if self.categories is None and not isinstance(field.dtype, pl.Enum)
-            else None
-        )
+    def statistic(self, dtype: pl.DataType) -> AnyStatistic | None:
+        is_known = self.categories is not None or isinstance(dtype, pl.Enum)
+        return None if is_known else SortedCategories()
 
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        categories = self._categories(stats, field)
-        if dtypes.is_narrow_float(field.dtype):
-            categories = categories.cast(field.dtype)
-        return {"categories": categories}
+    def parameters(self, stats: Record, overall: Record, field: Field) -> Categories:
+        return Categories(self._categories(stats, field))
 
-    def outputs(self, inputs: Sequence[Field], stats: Stats) -> list[Field]:
+    def outputs(self, inputs: Sequence[Field], stats: Record | None) -> list[Field]:
         (field,) = inputs
         categories = self.categories or self._categories(stats, field).to_list()
         check_column_count(len(categories), f"onehot of column {field.name!r}")
         names = [str(c).lower() if isinstance(c, bool) else str(c) for c in categories]
-        return [Field(f"{field.name}_{name}", pl.UInt8()) for name in names[self.drop_first :]]
+        return [Field(f"{field.name}_{name}", dtypes.UINT8) for name in names[self.drop_first :]]
 
-    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
+    def compute(self, xs: Sequence[Operand], p: Categories) -> list[Node]:
         (x,) = xs
-        count = len(p.categories)
+        categories, count = p.categories, len(p.categories)
+        if self.categories is not None and dtypes.is_narrow_float(x.dtype):
+            categories = categories.cast(x.dtype)
         if isinstance(x.dtype, pl.UInt32) and self.categories == tuple(range(count)):
             code = x.raw
         else:
-            code = x.let(row_in(p.categories.to_frame("category"), [x], default=count))
-        unknown = x.is_present & (code >= count)
-        checked = x.null_if_missing(code)
+            code = match(categories.to_frame("category"), (x.raw,))
+        is_unknown, checked = x.is_present & (code >= count), x.null_if_missing(code)
         if self.strict:
-            value = as_text(pl.when(unknown).then(x.raw), x.dtype)
-            message = pl.concat_str(
-                pl.lit(f"column {x.field.name!r} has a category that onehot does not know: "),
-                value,
-                pl.lit("; pass strict=False to allow it"),
+            problem = Problem(
+                x.field.name,
+                "has a category that onehot does not know",
+                "pass strict=False to allow it",
+                (f"{x.field.name}=",),
             )
-            checked = require(checked, bad=unknown, message=message)
+            checked = require(checked, bad=is_unknown, problem=problem, shown=(x.raw,))
         elif self.drop_first:
-            checked = pl.when(~unknown).then(checked)
-        checked = x.let(checked)
-        return [(checked == i).cast(pl.UInt8) for i in range(self.drop_first, count)]
+            checked = where(~is_unknown, checked)
+        return [checked.eq(i).cast(dtypes.UINT8) for i in range(self.drop_first, count)]
 
-    def _categories(self, stats: Stats, field: Field) -> pl.Series:
+    def _categories(self, stats: Record | None, field: Field) -> pl.Series:
         if self.categories is not None:
             return _as_series(self.categories)
-        learned: pl.Series = (
-            field.dtype.categories if isinstance(field.dtype, pl.Enum) else stats["categories"]
-        )
-        return learned
+        if isinstance(field.dtype, pl.Enum):
+            return field.dtype.categories
+        assert isinstance(stats, Categories)
+        return stats.categories
 
 
-def _as_series(categories: tuple[Any, ...]) -> pl.Series:
+def _as_series(categories: tuple[object, ...]) -> pl.Series:
     return pl.Series(categories, strict=False)
 
 
-def _checked_categories(given: Any) -> tuple[Any, ...]:
+def _checked_categories(given: object) -> tuple[object, ...]:
     if isinstance(given, range):
         check_column_count(len(given), "onehot")
     categories = arguments.sequence("categories", given, "values")

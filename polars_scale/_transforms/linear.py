@@ -1,25 +1,51 @@
-"""Transforms that shift, stretch, clip or fill."""
+"""Transforms that shift and stretch.
+
+A group without spread borrows that of all the rows, so that its new values are not left in
+their units. Only a constant column is divided by 1.
+"""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
 from polars_scale._core import arguments
-from polars_scale._core.column import Field, Operand
-from polars_scale._core.numbers import divide, larger, minus, plus, replace_zero, times, where
-from polars_scale._core.point import Point
-from polars_scale._stats.base import Statistic, Stats
-from polars_scale._stats.extent import Extent
-from polars_scale._stats.moments import Moments
-from polars_scale._stats.quantiles import Quantiles
-from polars_scale._transforms.base import Invertible, Parameters
+from polars_scale._formula.exact import ExactValue, choose
+from polars_scale._formula.functions import divide, first_nonzero, maximum, where
+from polars_scale._formula.nodes import Node
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import Entry, Record
+from polars_scale._statistics.extent import Extent, Extremes
+from polars_scale._statistics.moments import MeanAndDeviation, Moments
+from polars_scale._statistics.quantiles import FiveNumbers, Quantiles
+from polars_scale._transforms.base import Invertible, saved_as
 
 
+@dataclass(eq=False)
+class Centre(Record):
+    centre: ExactValue
+    blur: Node
+    """How far a constant's values lie from `centre` by rounding alone."""
+
+
+@dataclass(eq=False)
+class Scale(Centre):
+    spread: Node
+
+
+@dataclass(eq=False)
+class Stretch(Scale):
+    start: Node
+    end: Node
+    """Where `centre` and `centre + spread` go."""
+
+
+@saved_as("minmax")
 @dataclass(frozen=True)
-class MinMax(Invertible):
-    name = "minmax"
+class MinMax(Invertible[Extremes, Stretch]):
+    """`low + (high - low) * (x - min) / (max - min)`."""
+
     takes_temporal = True
 
     low: float
@@ -27,6 +53,8 @@ class MinMax(Invertible):
     clip: bool
 
     def __post_init__(self) -> None:
+        if isinstance(self.low, tuple | list):
+            raise TypeError(f"give the ends as two numbers, as in minmax{tuple(self.low)!r}")
         self._settle(
             low=arguments.number("low", self.low),
             high=arguments.number("high", self.high),
@@ -38,39 +66,46 @@ class MinMax(Invertible):
                 f"and high={self.high!r}"
             )
 
-    def statistic(self, field: Field) -> Statistic:
+    def statistic(self, dtype: pl.DataType) -> Extent:
         return Extent()
 
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        constant = field.is_constant(stats["range"])
-        midpoint = self.low / 2 + self.high / 2
-        return {
-            "min": stats["min"],
-            "range": replace_zero(stats["range"], 1.0),
-            "start": where(constant, midpoint, self.low),
-            "end": where(constant, midpoint + (self.high - self.low), self.high),
-        }
+    def parameters(self, stats: Extremes, overall: Extremes, field: Field) -> Stretch:
+        span = field.span(stats.min, stats.max)
+        borrowed = span if overall is stats else field.span(overall.min, overall.max)
+        is_constant, midpoint = span.real.eq(0), self.low / 2 + self.high / 2
+        return Stretch(
+            centre=stats.min,
+            blur=span.blur,
+            spread=first_nonzero(span.real, borrowed.real, 1.0),
+            start=where(is_constant, midpoint, self.low),
+            end=where(is_constant, midpoint + (self.high - self.low), self.high),
+        )
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
+    def report(self, stats: Extremes, field: Field) -> Mapping[str, Entry]:
+        return report_extremes(stats, field)
+
+    def formula(self, x: Operand, p: Stretch) -> Node:
         width = self.high - self.low
-        unit = divide(x - p.min, p.range)
-        if self.low + width == self.high:
-            y: pl.Expr = plus(times(unit, width), p.start)
-        else:
+        unit = divide(x.distance(p.centre, p.blur), p.spread)
+        y = unit * width + p.start
+        if self.low + width != self.high:
             # Rounding would miss the end: pin it, and keep each side of it in order.
-            unit = x.let(unit)
-            below = (unit * width + p.start).clip(upper_bound=p.end)
-            y = pl.when(unit < 1).then(below).otherwise((unit - 1) * width + p.end)
+            y = where(unit < 1, y.clip(None, p.end), (unit - 1) * width + p.end)
         return y.clip(self.low, self.high) if self.clip else y
 
-    def inverse(self, y: Operand, p: Parameters) -> Point:
-        point: Point = p.min + divide(minus(y.value, p.start), self.high - self.low) * p.range
-        return point
+    def inverse(self, y: Operand, p: Stretch) -> ExactValue:
+        return p.centre + divide(y.value - p.start, self.high - self.low) * p.spread
 
 
+def report_extremes(stats: Extremes, field: Field) -> dict[str, Entry]:
+    return {"min": stats.min, "max": stats.max, "range": field.span(stats.min, stats.max).real}
+
+
+@saved_as("zscore")
 @dataclass(frozen=True)
-class ZScore(Invertible):
-    name = "zscore"
+class ZScore(Invertible[Moments, Scale]):
+    """`(x - mean) / std`."""
+
     takes_temporal = True
 
     ddof: int
@@ -78,59 +113,83 @@ class ZScore(Invertible):
     def __post_init__(self) -> None:
         self._settle(ddof=arguments.integer("ddof", self.ddof, 0, 255))
 
-    def statistic(self, field: Field) -> Statistic:
-        return Moments(self.ddof)
+    def statistic(self, dtype: pl.DataType) -> MeanAndDeviation:
+        return MeanAndDeviation()
 
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        return {"mean": stats["mean"], "std": replace_zero(stats["std"], 1.0)}
+    def parameters(self, stats: Moments, overall: Moments, field: Field) -> Scale:
+        std, blur = self._std(stats, field)
+        borrowed = std if overall is stats else self._std(overall, field)[0]
+        return Scale(stats.mean, blur, first_nonzero(std, borrowed, 1.0))
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return divide(x - p.mean, p.std, exact=False)
+    def report(self, stats: Moments, field: Field) -> Mapping[str, Entry]:
+        return {"count": stats.count, "mean": stats.mean, "std": self._std(stats, field)[0]}
 
-    def inverse(self, y: Operand, p: Parameters) -> Point:
-        point: Point = p.mean + y.value * p.std
-        return point
+    def formula(self, x: Operand, p: Scale) -> Node:
+        return divide(x.distance(p.centre, p.blur), p.spread, exact=False)
+
+    def inverse(self, y: Operand, p: Scale) -> ExactValue:
+        return p.centre + y.value * p.spread
+
+    def _std(self, stats: Moments, field: Field) -> tuple[Node, Node]:
+        """Return the standard deviation, which is 0 on a constant, and the blur."""
+        blur, std = field.span(stats.min, stats.max).blur, stats.std(self.ddof)
+        return where(blur > 0, 0.0, std), blur
 
 
+@saved_as("center")
 @dataclass(frozen=True)
-class Center(Invertible):
-    name = "center"
+class Center(Invertible[Moments, Centre]):
+    """`x - mean`."""
 
-    def statistic(self, field: Field) -> Statistic:
-        return Moments()
+    def statistic(self, dtype: pl.DataType) -> MeanAndDeviation:
+        return MeanAndDeviation()
 
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        return {"mean": stats["mean"]}
+    def parameters(self, stats: Moments, overall: Moments, field: Field) -> Centre:
+        return Centre(stats.mean, field.span(stats.min, stats.max).blur)
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return x - p.mean
+    def report(self, stats: Moments, field: Field) -> Mapping[str, Entry]:
+        return {"count": stats.count, "mean": stats.mean, "std": stats.std(1)}
 
-    def inverse(self, y: Operand, p: Parameters) -> Point:
-        point: Point = p.mean + y.value
-        return point
+    def formula(self, x: Operand, p: Centre) -> Node:
+        return x.distance(p.centre, p.blur)
+
+    def inverse(self, y: Operand, p: Centre) -> ExactValue:
+        return p.centre + y.value
 
 
+@saved_as("maxabs")
 @dataclass(frozen=True)
-class MaxAbs(Invertible):
-    name = "maxabs"
+class MaxAbs(Invertible[Extremes, Scale]):
+    """`x / max(abs(x))`."""
 
-    def statistic(self, field: Field) -> Statistic:
+    def statistic(self, dtype: pl.DataType) -> Extent:
         return Extent()
 
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        return {"peak": replace_zero(larger(-stats["min"].value, stats["max"].value), 1.0)}
+    def parameters(self, stats: Extremes, overall: Extremes, field: Field) -> Scale:
+        peak = maximum(-stats.min.value, stats.max.value)
+        borrowed = peak if overall is stats else maximum(-overall.min.value, overall.max.value)
+        farthest = ExactValue(where(stats.max.value < 0, -peak, peak))
+        blur = field.blur(stats.min, stats.max)
+        return Scale(farthest, blur, first_nonzero(peak, borrowed, 1.0))
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return divide(x.value, p.peak)
+    def report(self, stats: Extremes, field: Field) -> Mapping[str, Entry]:
+        return {"min": stats.min, "max": stats.max, "range": stats.max - stats.min}
 
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
-        return y.value.mul(p.peak)
+    def formula(self, x: Operand, p: Scale) -> Node:
+        value, farthest = x.value, p.centre.value
+        if not p.blur.is_exactly(0):
+            value = where(abs(value - farthest) <= p.blur, farthest, value)
+        return divide(value, p.spread)
+
+    def inverse(self, y: Operand, p: Scale) -> Node:
+        return y.value * p.spread
 
 
+@saved_as("robust")
 @dataclass(frozen=True)
-class Robust(Invertible):
-    name = "robust"
-    shares_parameters = True
+class Robust(Invertible[FiveNumbers, Scale]):
+    """`(x - median) / (upper - lower)`, or over the whole range where those two are tied."""
+
     takes_temporal = True
 
     quantiles: tuple[float, float]
@@ -138,75 +197,21 @@ class Robust(Invertible):
     def __post_init__(self) -> None:
         self._settle(quantiles=arguments.quantile_pair(self.quantiles))
 
-    def statistic(self, field: Field) -> Statistic:
+    def statistic(self, dtype: pl.DataType) -> Quantiles[FiveNumbers]:
         lower, upper = self.quantiles
-        return Quantiles((("lower", lower), ("median", 0.5), ("upper", upper)))
+        return Quantiles(FiveNumbers, (0.0, lower, 0.5, upper, 1.0))
 
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        spread = field.distance(stats["lower"], stats["upper"])
-        return {"median": stats["median"], "spread": replace_zero(spread, 1.0)}
+    def parameters(self, stats: FiveNumbers, overall: FiveNumbers, field: Field) -> Scale:
+        inner = field.span(stats.lower, stats.upper).real
+        # Where it is not needed, a range that overflows is no error.
+        whole = field.span(stats.min, choose(inner > 0, stats.min, stats.max))
+        spread = first_nonzero(inner, whole.real)
+        if overall is not stats and not spread.array.all():
+            spread = first_nonzero(spread, field.span(overall.min, overall.max).real)
+        return Scale(stats.median, whole.blur, first_nonzero(spread, 1.0))
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return divide(x - p.median, p.spread)
+    def formula(self, x: Operand, p: Scale) -> Node:
+        return divide(x.distance(p.centre, p.blur), p.spread)
 
-    def inverse(self, y: Operand, p: Parameters) -> Point:
-        point: Point = p.median + y.value * p.spread
-        return point
-
-
-@dataclass(frozen=True)
-class Winsorize(Invertible):
-    name = "winsorize"
-
-    quantiles: tuple[float, float]
-
-    def __post_init__(self) -> None:
-        self._settle(quantiles=arguments.quantile_pair(self.quantiles))
-
-    def statistic(self, field: Field) -> Statistic:
-        return Quantiles(tuple(zip(("lower", "upper"), self.quantiles, strict=True)))
-
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        known = stats["count"] > 0
-        return {
-            "lower": where(known, stats["lower"].value, -math.inf),
-            "upper": where(known, stats["upper"].value, math.inf),
-        }
-
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return x.value.clip(p.lower, p.upper)
-
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
-        return y.value
-
-
-@dataclass(frozen=True)
-class Impute(Invertible):
-    name = "impute"
-    needs_statistics = False
-
-    fill: str | float
-
-    def __post_init__(self) -> None:
-        if isinstance(self.fill, str):
-            if self.fill not in ("mean", "median"):
-                raise ValueError(f"`fill` must be 'mean', 'median' or a number, got {self.fill!r}")
-        else:
-            self._settle(fill=arguments.number("fill", self.fill))
-
-    def statistic(self, field: Field) -> Statistic | None:
-        if self.fill == "median":
-            return Quantiles((("median", 0.5),))
-        return Moments() if self.fill == "mean" else None
-
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        if isinstance(self.fill, str):
-            return {"fill": stats[self.fill].value, "known": stats["count"] > 0}
-        return {"fill": self.fill, "known": True}
-
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        fill = pl.when(p.known).then(p.fill).otherwise(x.value) if p.known is not True else p.fill
-        return pl.when(x.is_present).then(x.value).otherwise(fill)
-
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
-        return y.value
+    def inverse(self, y: Operand, p: Scale) -> ExactValue:
+        return p.centre + y.value * p.spread

@@ -3,19 +3,18 @@
 import math
 from dataclasses import dataclass
 
-import polars as pl
-
 from polars_scale._core import arguments
-from polars_scale._core.column import Operand
-from polars_scale._core.guard import require
-from polars_scale._core.numbers import minus
-from polars_scale._core.point import Point
-from polars_scale._transforms.base import Invertible, Parameters
-from polars_scale._transforms.elementary import expm1, log1p
+from polars_scale._core.dtypes import FLOAT64, INT128
+from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.functions import expm1, where
+from polars_scale._formula.nodes import Call, Known, Node, known
+from polars_scale._formula.operand import Operand
+from polars_scale._formula.records import Record
+from polars_scale._transforms.base import Invertible, saved_as
 
 
 @dataclass(frozen=True)
-class Partial(Invertible):
+class DomainLimited(Invertible[Record, Record]):
     """A function that is not defined for every number."""
 
     strict: bool
@@ -23,25 +22,20 @@ class Partial(Invertible):
     def __post_init__(self) -> None:
         self._settle(strict=arguments.flag("strict", self.strict))
 
-    def within_domain(
-        self, x: Operand, result: pl.Expr, *, bad: pl.Expr, values: str, remedy: str
-    ) -> pl.Expr:
-        message = (
-            f"column {x.field.name!r} has values {values}, "
-            f"outside the domain of {self.name.removesuffix('_domain')}; "
-            f"pass strict=False to get null for them, or {remedy}"
+    def within_domain(self, x: Operand, result: Node, *, bad: Node, values: str, remedy: str) -> Node:
+        return x.require(
+            result,
+            bad=bad,
+            finding=f"has values {values}, outside the domain of {self.name.removesuffix('_domain')}",
+            remedy=f"pass strict=False to get null for them, or {remedy}",
+            strict=self.strict,
         )
-        return require(result, bad=bad, message=message, strict=self.strict)
 
 
-def _rounded(y: pl.Expr) -> pl.Expr:
-    """Round off the last two bits, which a change of base spoils: log10(1000) must be 3."""
-    return ((y.reinterpret(dtype=pl.Int64) + 2) & -4).reinterpret(dtype=pl.Float64)
-
-
+@saved_as("log")
 @dataclass(frozen=True)
-class Log(Partial):
-    name = "log"
+class Log(DomainLimited):
+    """`log(x + offset)`, to any base."""
 
     base: float
     offset: float
@@ -55,93 +49,98 @@ class Log(Partial):
         if self.base <= 0 or self.base == 1:
             raise ValueError(f"`base` must be above 0 and not 1, got {self.base!r}")
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        shifted = x.let(x - self._zero(x)) if self.offset else x.value
-        y = shifted.log() if self.base == math.e else _rounded(shifted.log(self.base))
+    def formula(self, x: Operand, p: Record) -> Node:
+        shifted = x - self._zero(x) if self.offset else x.value
         return self.within_domain(
             x,
-            y,
+            shifted.apply("log") if self.base == math.e else shifted.apply("log_base", self.base),
             bad=shifted <= 0,
             values=f"at or below {0 - self.offset:g}",
             remedy="use offset=, log1p() for zeros, or symlog() for negatives",
         )
 
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
-        power = y.value.exp() if self.base == math.e else pl.lit(self.base).pow(y.value)
-        original: pl.Expr = minus(power, float(self.offset))
-        return original
+    def inverse(self, y: Operand, p: Record) -> Node:
+        if self.base == math.e:
+            return y.value.apply("exp") - float(self.offset)
+        return Call("power", (known(self.base), y.value), FLOAT64) - float(self.offset)
 
-    def _zero(self, x: Operand) -> Point:
-        if x.point.whole and abs(self.offset) >= 2**52:
-            return Point(-int(self.offset), whole=True)
-        return Point(-float(self.offset))
+    def _zero(self, x: Operand) -> ExactValue:
+        if x.exact.is_whole and abs(self.offset) >= 2**52:
+            return ExactValue(Known(-int(self.offset), INT128))
+        return ExactValue(known(-float(self.offset)))
 
 
+@saved_as("log1p")
 @dataclass(frozen=True)
-class Log1p(Partial):
-    name = "log1p"
+class Log1p(DomainLimited):
+    """`log(1 + x)`."""
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
+    def formula(self, x: Operand, p: Record) -> Node:
+        y = x.value.apply("log1p")
         return self.within_domain(
-            x, log1p(x.value), bad=x.value <= -1, values="at or below -1", remedy="use symlog()"
+            x, y, bad=x.value <= -1, values="at or below -1", remedy="use symlog()"
         )
 
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
-        return expm1(y.value, y.let)
+    def inverse(self, y: Operand, p: Record) -> Node:
+        return expm1(y.value)
 
 
+@saved_as("logit")
 @dataclass(frozen=True)
-class Logit(Partial):
-    name = "logit"
+class Logit(DomainLimited):
+    """`log(x / (1 - x))`."""
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
+    def formula(self, x: Operand, p: Record) -> Node:
+        rest = 1 - x.value
         return self.within_domain(
             x,
-            (x.value / (1 - x.value)).log(),
-            bad=(x.value <= 0) | ((x.value >= 1) & x.is_present),
+            (x.value / rest).apply("log"),
+            bad=(x.value <= 0) | (rest <= 0),
             values="that are not strictly between 0 and 1",
             remedy="clip them first",
         )
 
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
-        return 1 / (1 + (-y.value).exp())
+    def inverse(self, y: Operand, p: Record) -> Node:
+        return 1 / (1 + (-y.value).apply("exp"))
 
 
+@saved_as("symlog")
 @dataclass(frozen=True)
-class SymLog(Invertible):
-    name = "symlog"
+class SymLog(Invertible[Record, Record]):
+    """`sign(x) * log(1 + abs(x))`."""
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        size = log1p(x.value.abs())
-        return size * pl.when(x.value < 0).then(-1.0).otherwise(1.0)
+    def formula(self, x: Operand, p: Record) -> Node:
+        return abs(x.value).apply("log1p") * where(x.value < 0, -1.0, 1.0)
 
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
-        return y.value.sign() * expm1(y.value.abs(), y.let)
+    def inverse(self, y: Operand, p: Record) -> Node:
+        return expm1(abs(y.value)) * where(y.value < 0, -1.0, 1.0)
 
 
+@saved_as("exp")
 @dataclass(frozen=True)
-class Exp(Invertible):
-    name = "exp"
+class Exp(Invertible[Record, Record]):
+    """`e ** x`."""
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return x.value.exp()
+    def formula(self, x: Operand, p: Record) -> Node:
+        return x.value.apply("exp")
 
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
-        return y.value.log()
+    def inverse(self, y: Operand, p: Record) -> Node:
+        return y.value.apply("log")
 
-    def unreachable(self, y: Operand, p: Parameters) -> pl.Expr:
+    def unreachable(self, y: Operand, p: Record) -> Node:
         return y.value < 0
 
 
+@saved_as("expm1")
 @dataclass(frozen=True)
-class Expm1(Invertible):
-    name = "expm1"
+class Expm1(Invertible[Record, Record]):
+    """`e ** x - 1`."""
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return expm1(x.value, x.let)
+    def formula(self, x: Operand, p: Record) -> Node:
+        return expm1(x.value)
 
-    def inverse(self, y: Operand, p: Parameters) -> pl.Expr:
-        return y.value.log1p()
+    def inverse(self, y: Operand, p: Record) -> Node:
+        return y.value.apply("log1p")
 
-    def unreachable(self, y: Operand, p: Parameters) -> pl.Expr:
+    def unreachable(self, y: Operand, p: Record) -> Node:
         return y.value < -1

@@ -4,17 +4,18 @@ import datetime as dt
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
 from polars_scale._core import arguments, dtypes
-from polars_scale._core.column import Field, Operand
+from polars_scale._core.dtypes import FLOAT64, INT64, INT128
 from polars_scale._core.dtypes import NANOSECONDS_PER_DAY as DAY
 from polars_scale._core.limits import MAX_BINS, MAX_COLUMNS
-from polars_scale._core.numbers import divide
-from polars_scale._stats.base import Stats
-from polars_scale._transforms.base import Mapping, Parameters, Transform
+from polars_scale._formula.functions import divide
+from polars_scale._formula.nodes import Call, Node
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import Record
+from polars_scale._transforms.base import OneToOne, Transform, saved_as
 
 _CALENDAR_DTYPES = {
     "day": (pl.Datetime, pl.Time, pl.Duration),
@@ -23,22 +24,27 @@ _CALENDAR_DTYPES = {
 }
 
 
-def _wall_time(x: Operand) -> pl.Expr:
+def _wall_time(x: Operand) -> Operand:
     """Return naive local time, in the time zone that the transform was fitted in."""
-    zone = getattr(x.field.dtype, "time_zone", None)
-    if zone:
-        return x.let(x.raw.dt.convert_time_zone(zone).dt.replace_time_zone(None))
-    return x.raw.cast(pl.Datetime("ms")) if isinstance(x.dtype, pl.Date) else x.raw
+    fitted = x.field.dtype
+    if isinstance(fitted, pl.Datetime) and fitted.time_zone and isinstance(x.dtype, pl.Datetime):
+        naive = pl.Datetime(x.dtype.time_unit)
+        return Operand(x.field, Call("wall_time", (x.raw,), naive, fitted.time_zone))
+    return x
 
 
-def _since_midnight(wall_time: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    tick = dtypes.tick(pl.Datetime("ms") if isinstance(dtype, pl.Date) else dtype)
-    return wall_time.to_physical() % (DAY // tick) * tick
+def _since_midnight(wall_time: Operand) -> Node:
+    """Return the nanoseconds since the start of each value's day."""
+    tick = dtypes.tick(wall_time.dtype)
+    return wall_time.ticks % (DAY // tick) * tick
 
 
+@saved_as("cyclic")
 @dataclass(frozen=True)
-class Cyclic(Transform):
-    name = "cyclic"
+class Cyclic(Transform[Record, Record]):
+    """The sine and cosine of how far through its cycle a value is."""
+
+    is_continuous = True
 
     period: str | float
     harmonics: int
@@ -66,7 +72,7 @@ class Cyclic(Transform):
         else:
             super().check(field)
 
-    def outputs(self, inputs: Sequence[Field], stats: Stats) -> list[Field]:
+    def outputs(self, inputs: Sequence[Field], stats: Record | None) -> list[Field]:
         (field,) = inputs
         return [
             Field(f"{field.name}_{wave}{k if k > 1 else ''}", dtypes.float_output(field.dtype))
@@ -74,47 +80,50 @@ class Cyclic(Transform):
             for wave in ("sin", "cos")
         ]
 
-    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
-        (x,) = xs
-        period = self.period
-        turns = x.let(_calendar_turns(x, period) if isinstance(period, str) else _turns(x, period))
+    def compute(self, xs: Sequence[Operand], p: Record) -> list[Node]:
+        (x,), period = xs, self.period
+        turns = _calendar_turns(x, period) if isinstance(period, str) else _turns(x, period)
         angles = [turns * (math.tau * k) for k in range(1, self.harmonics + 1)]
-        return [wave for angle in angles for wave in (angle.sin(), angle.cos())]
+        return [wave for angle in angles for wave in (angle.apply("sin"), angle.apply("cos"))]
 
 
-def _turns(x: Operand, period: float) -> pl.Expr:
+def _turns(x: Operand, period: float) -> Node:
     """Return how far through its cycle each number is."""
     length, scale = period.as_integer_ratio()
     if dtypes.is_whole(x.dtype) and length < 2**63:
-        rest = x.raw % length
+        rest = x.ticks % length
         if scale > 1:
-            rest = rest.cast(pl.Int128) * (scale % length) % length
-        return divide(rest.cast(pl.Float64), float(length))
-    cycles = divide(x.value, float(period)).floor()
+            rest = rest.cast(INT128) * (scale % length) % length
+        return divide(rest, float(length))
+    cycles = divide(x.value, float(period)).apply("floor")
     return divide(x.value - cycles * float(period), float(period))
 
 
-def _calendar_turns(x: Operand, period: str) -> pl.Expr:
-    wall_time = _wall_time(x)
+def _calendar_turns(x: Operand, period: str) -> Node:
     if isinstance(x.dtype, pl.Duration):
-        return _turns(
-            Operand(Field(x.field.name, pl.Int64()), wall_time.to_physical(), x),
-            (7 if period == "week" else 1) * DAY // dtypes.tick(x.dtype),
-        )
-    day = divide(_since_midnight(wall_time, x.dtype).cast(pl.Float64), float(DAY))
+        return _turns(x, (7 if period == "week" else 1) * DAY // dtypes.tick(x.dtype))
+    wall_time = _wall_time(x)
+
+    def part(name: str) -> Node:
+        return Call("date_part", (wall_time.raw,), INT64, name)
+
+    day = divide(_since_midnight(wall_time), float(DAY))
     if period == "day":
         return day
     if period == "week":
-        return divide(wall_time.dt.weekday() - 1 + day, 7.0)
-    days_in_year = wall_time.dt.is_leap_year().cast(pl.Float64) + 365
-    return (wall_time.dt.ordinal_day() - 1 + day) / days_in_year
+        return divide(part("weekday") - 1 + day, 7.0)
+    year = part("year")
+    is_leap = (year % 4).eq(0) & (~(year % 100).eq(0) | (year % 400).eq(0))
+    days = is_leap.cast(FLOAT64) + 365
+    return (part("ordinal_day") - 1 + day) / days
 
 
+@saved_as("time_of_day")
 @dataclass(frozen=True)
-class TimeOfDay(Mapping):
-    name = "time_of_day"
+class TimeOfDay(OneToOne[Record, Record]):
+    """The slot of the day that a time falls in."""
 
-    every: Any
+    every: str | dt.timedelta
 
     def __post_init__(self) -> None:
         if not DAY / MAX_BINS <= self._nanoseconds <= DAY:
@@ -147,5 +156,5 @@ class TimeOfDay(Mapping):
     def known_outputs(self) -> Sequence[int]:
         return range(-(-DAY // self._nanoseconds))
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
-        return (_since_midnight(_wall_time(x), x.dtype) // self._nanoseconds).cast(pl.UInt32)
+    def formula(self, x: Operand, p: Record) -> Node:
+        return (_since_midnight(_wall_time(x)) // self._nanoseconds).cast(dtypes.UINT32)

@@ -9,28 +9,30 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations, combinations_with_replacement, product
 
-import polars as pl
-
 from polars_scale._core import arguments, dtypes
-from polars_scale._core.column import Field, Operand
+from polars_scale._core.dtypes import FLOAT64
 from polars_scale._core.limits import check_column_count
-from polars_scale._core.numbers import replace_zero, where
-from polars_scale._stats.base import Stats
-from polars_scale._transforms.base import Parameters, Transform
+from polars_scale._formula.functions import maximum, where
+from polars_scale._formula.nodes import Call, Node, known
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import Record
+from polars_scale._transforms.base import AnyTransform, Transform, saved_as
 
 # Any number from 2 up overflows Float64 beyond this power.
 _MAX_DEGREE = 1023
 
 
 @dataclass(frozen=True)
-class Products(Transform):
-    rereads_inputs = False
+class Products(Transform[Record, Record]):
+    """Outputs that are each a product of powers of the inputs."""
+
+    is_continuous = True
 
     @abstractmethod
     def terms(self, width: int) -> Iterable[dict[int, int]]:
         """For each output, give the power of each input in it, by position."""
 
-    def outputs(self, inputs: Sequence[Field], stats: Stats) -> list[Field]:
+    def outputs(self, inputs: Sequence[Field], stats: Record | None) -> list[Field]:
         return [
             Field(
                 "*".join(inputs[i].name + (f"^{k}" if k > 1 else "") for i, k in term.items()),
@@ -39,9 +41,11 @@ class Products(Transform):
             for term in self.terms(len(inputs))
         ]
 
-    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
-        def power(value: pl.Expr, k: int) -> pl.Expr:
-            return reduce(operator.mul, [value] * k) if k <= 4 else value.pow(float(k))
+    def compute(self, xs: Sequence[Operand], p: Record) -> list[Node]:
+        def power(value: Node, k: int) -> Node:
+            if k > 4:
+                return Call("power", (value, known(float(k))), FLOAT64)
+            return reduce(operator.mul, [value] * k)
 
         return [
             reduce(operator.mul, (power(xs[i].value, k) for i, k in term.items()))
@@ -49,9 +53,10 @@ class Products(Transform):
         ]
 
 
+@saved_as("poly")
 @dataclass(frozen=True)
 class Poly(Products):
-    name = "poly"
+    """The powers of one column."""
 
     degree: int
 
@@ -62,9 +67,11 @@ class Poly(Products):
         return ({0: k} for k in range(2, self.degree + 1))
 
 
+@saved_as("polynomial")
 @dataclass(frozen=True)
 class Polynomial(Poly):
-    name = "polynomial"
+    """All the products of some columns, up to a degree."""
+
     reads_across = True
 
     interaction_only: bool
@@ -83,9 +90,11 @@ class Polynomial(Poly):
         return (Counter(factors) for k in degrees for factors in choose(range(width), k))
 
 
+@saved_as("interact")
 @dataclass(frozen=True)
 class Interact(Products):
-    name = "interact"
+    """Each column on the left times each on the right."""
+
     reads_across = True
 
     left: int
@@ -94,7 +103,7 @@ class Interact(Products):
     def __post_init__(self) -> None:
         self._settle(left=arguments.integer("left", self.left, 0))
 
-    def for_sides(self, widths: Sequence[int]) -> Transform:
+    def for_sides(self, widths: Sequence[int]) -> AnyTransform:
         return Interact(widths[0])
 
     def terms(self, width: int) -> Iterable[dict[int, int]]:
@@ -103,9 +112,12 @@ class Interact(Products):
         return ({a: 1, b: 1} for a, b in product(range(self.left), range(self.left, width)))
 
 
+@saved_as("normalize_rows")
 @dataclass(frozen=True)
-class NormalizeRows(Transform):
-    name = "normalize_rows"
+class NormalizeRows(Transform[Record, Record]):
+    """Each row of some columns, divided by its norm."""
+
+    is_continuous = True
     reads_across = True
 
     norm: str
@@ -113,29 +125,29 @@ class NormalizeRows(Transform):
     def __post_init__(self) -> None:
         arguments.choice("norm", self.norm, ("l1", "l2", "max"))
 
-    def outputs(self, inputs: Sequence[Field], stats: Stats) -> list[Field]:
+    def outputs(self, inputs: Sequence[Field], stats: Record | None) -> list[Field]:
         return [Field(field.name, dtypes.float_output(field.dtype)) for field in inputs]
 
-    def compute(self, xs: Sequence[Operand], p: Parameters) -> list[pl.Expr]:
-        let, values = xs[0].let, [x.value for x in xs]
-        norm = let(self._norm(values))
-        is_sound = let(norm.is_between(1e-140, 1e140))
-        # Polars skips a branch that no row takes, so only hard rows pay for what follows,
-        # unless it lifts a repeated term out. An infinity is left out of the norm, and in
-        # units of the largest value no square overflows or vanishes.
-        finite = [pl.when(value.abs() == math.inf).then(0.0).otherwise(value) for value in values]
-        peak = pl.max_horizontal(value.abs() for value in finite)
-        unit = let(pl.when(is_sound).then(1.0).otherwise(replace_zero(peak, 1.0)))
-        rescaled = self._norm([value / unit for value in finite]).clip(lower_bound=1)
-        norm = let(pl.when(is_sound).then(norm).otherwise(rescaled))
+    def compute(self, xs: Sequence[Operand], p: Record) -> list[Node]:
+        values = [x.value for x in xs]
+        norm = self._norm(values)
+        is_sound = (norm >= 1e-140) & (norm <= 1e140)
+        # Engines skip a branch that no row takes, so only hard rows pay for what follows.
+        # An infinity is left out of the norm, and in units of the largest value no square
+        # overflows or vanishes. Each term is written anew, as a shared one is always computed.
+
+        def finite(value: Node) -> Node:
+            return where(abs(value).eq(math.inf), 0.0, value)
+
+        unit = where(is_sound, 1.0, maximum(*(abs(finite(value)) for value in values), 5e-324))
+        rescaled = self._norm([finite(value) / unit for value in values]).clip(1)
+        norm = where(is_sound, norm, rescaled)
         return [where(is_sound, value, value / unit) / norm for value in values]
 
-    def _norm(self, values: list[pl.Expr]) -> pl.Expr:
+    def _norm(self, values: list[Node]) -> Node:
         """Return the norm, which is null or NaN if a value is."""
-        terms = (value.pow(2) if self.norm == "l2" else value.abs() for value in values)
-        total = pl.sum_horizontal(terms, ignore_nulls=False)
-        if self.norm == "max":
-            return (
-                pl.max_horizontal(value.abs() for value in values) + total.clip(upper_bound=1) * 0
-            )
-        return total.sqrt() if self.norm == "l2" else total
+        if self.norm == "l2":
+            squares = (Call("power", (value, known(2.0)), FLOAT64) for value in values)
+            return Call("sum", tuple(squares), FLOAT64).apply("sqrt")
+        total = Call("sum", tuple(map(abs, values)), FLOAT64)
+        return total if self.norm == "l1" else maximum(*map(abs, values)) + total.clip(None, 1) * 0

@@ -1,29 +1,40 @@
 """A value's position among the training quantiles, or the normal score of that."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
 from polars_scale._core import arguments
-from polars_scale._core.column import Field, Operand
+from polars_scale._core.dtypes import FLOAT64, INT64
 from polars_scale._core.limits import MAX_BINS
-from polars_scale._core.numbers import as_float, divide
-from polars_scale._core.point import Point
-from polars_scale._stats.base import Statistic, Stats
-from polars_scale._stats.quantiles import Knots
-from polars_scale._transforms.base import Invertible, Parameters
-from polars_scale._transforms.elementary import normal_level, normal_quantile
+from polars_scale._formula.breakpoints import Breakpoints
+from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.functions import divide, where
+from polars_scale._formula.nodes import Node
+from polars_scale._formula.operand import Field, Operand
+from polars_scale._formula.records import Record
+from polars_scale._statistics.quantiles import EvenQuantiles, Knots
+from polars_scale._transforms.base import Invertible, saved_as
 
 # How far rounding to Float32, or through later steps, may move an output.
 _SLACK = 1e-5
 
 
+@dataclass(eq=False)
+class Ramp(Record):
+    knots: Breakpoints
+    blur: Node
+    margin: Node
+    """How far from 0 and 1 a level stays, so that its normal score is finite."""
+
+
+@saved_as("quantile")
 @dataclass(frozen=True)
-class Quantile(Invertible):
-    name = "quantile"
+class Quantile(Invertible[Knots, Ramp]):
+    """Interpolates between knots. A value tied with several takes the middle of their levels."""
+
     takes_temporal = True
-    searches = True
+    is_continuous = False
 
     n_quantiles: int
     output: str
@@ -32,45 +43,42 @@ class Quantile(Invertible):
         self._settle(n_quantiles=arguments.integer("n_quantiles", self.n_quantiles, 2, MAX_BINS))
         arguments.choice("output", self.output, ("uniform", "normal"))
 
-    def statistic(self, field: Field) -> Statistic:
-        return Knots(self.n_quantiles)
+    def statistic(self, dtype: pl.DataType) -> EvenQuantiles:
+        return EvenQuantiles(self.n_quantiles)
 
-    def parameters(self, stats: Stats, field: Field) -> dict[str, Any]:
-        return {"knots": stats["knots"], "margin": 0.5 / as_float(stats["count"]).clip(1)}
+    def parameters(self, stats: Knots, overall: Knots, field: Field) -> Ramp:
+        points, offsets = stats.knots.points, stats.knots.offsets
+        blur = field.blur(points[offsets[:-1]], points[offsets[1:] - 1])
+        return Ramp(stats.knots, blur, 0.5 / stats.count.cast(FLOAT64).clip(1))
 
-    def formula(self, x: Operand, p: Parameters) -> pl.Expr:
+    def formula(self, x: Operand, p: Ramp) -> Node:
         last = p.knots.size - 1
-        below = x.let(p.knots.count_below(x, or_at=False).cast(pl.Int64))
-        through = x.let(p.knots.count_below(x, or_at=True).cast(pl.Int64))
-        gap = x.let((through - 1).clip(0, last - 1))
+        below = p.knots.count_below(x, or_at=False).cast(INT64)
+        through = p.knots.count_below(x, or_at=True).cast(INT64)
+        gap = (through - 1).clip(0, last - 1)
         lower, upper = p.knots.at(gap), p.knots.at(gap + 1)
         # Clipping makes it flat beyond the ends, even where tied knots divide by 0.
-        position = (
-            pl.when(through > below)
-            .then((below + through - 1) * 0.5)
-            .otherwise(gap + ((x - lower) / (upper - lower)).clip(0, 1))
-        )
-        level = divide(position, as_float(last))
+        between = gap + ((x - lower) / (upper - lower)).clip(0, 1)
+        level = divide(where(through > below, (below + through - 1) * 0.5, between), last)
+        if not p.blur.is_exactly(0):
+            level = where((p.blur > 0) & (abs(x - lower) <= p.blur), 0.5, level)
         if self.output == "normal":
-            level = normal_quantile(x.let(level.clip(p.margin, 1 - p.margin)), x.let)
+            level = level.clip(p.margin, 1 - p.margin).apply("normal_score")
         return x.keep_missing(level)
 
-    def inverse(self, y: Operand, p: Parameters) -> Point:
+    def inverse(self, y: Operand, p: Ramp) -> ExactValue:
         level = y.value
         if self.output == "normal":
             # The extremes were moved in to the margins, so the margins go back out.
-            level, margin = y.let(normal_level(level)), p.margin * (1 + _SLACK)
-            level = (
-                pl.when(level <= margin).then(0).when(1 - level <= margin).then(1).otherwise(level)
-            )
+            level, margin = level.apply("normal_level"), p.margin * (1 + _SLACK)
+            level = where(level <= margin, 0.0, where(1 - level <= margin, 1.0, level))
         last = p.knots.size - 1
-        position = y.let(y.keep_missing(level.clip(0, 1) * last))
-        gap = y.let(position.cast(pl.Int64, strict=False).fill_null(0).clip(0, last - 1))
+        position = y.keep_missing(level.clip(0, 1) * last)
+        gap = where(y.is_present, position, 0.0).cast(INT64).clip(0, last - 1)
         lower, upper = p.knots.at(gap), p.knots.at(gap + 1)
-        point: Point = lower + (upper - lower) * (position - gap)
-        return point
+        return lower + (upper - lower) * (position - gap)
 
-    def unreachable(self, y: Operand, p: Parameters) -> pl.Expr | None:
+    def unreachable(self, y: Operand, p: Ramp) -> Node | None:
         if self.output == "normal":
             return None
-        return y.is_present & ((y.value - 0.5).abs() > 0.5 + _SLACK)
+        return y.is_present & (abs(y.value - 0.5) > 0.5 + _SLACK)
