@@ -1,7 +1,8 @@
 """Fitting and applying over parts, on two Dask worker processes."""
 
+import multiprocessing
 import os
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -174,7 +175,36 @@ def test_inputs_are_never_overwritten(parts, tmp_path):
 def test_a_failed_part_leaves_no_file(parts, tmp_path):
     with pytest.raises(pl.exceptions.InvalidOperationError, match=r"part 2 .*outside the domain"):
         ps.fit(parts, n.scale.log()).sink_parquet(parts, tmp_path / "out")
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
-        "part-00000.parquet",
-        "part-00001.parquet",
-    ]
+    assert not list(tmp_path.glob("*out*"))
+
+
+def test_a_call_after_a_failure_does_its_work_again(client, parts, tmp_path):
+    fitted, executor = ps.fit(parts, EXPRS), client.get_executor()
+    whole = (tmp_path / "4.parquet").read_bytes()
+    (tmp_path / "4.parquet").write_text("not a Parquet file at all")
+    # A notebook holds the last exception, and through it the tasks.
+    with pytest.raises(pl.exceptions.PolarsError) as held_fit:
+        ps.fit(parts, x.scale.center(), executor=executor)
+    with pytest.raises(pl.exceptions.PolarsError) as held_sink:
+        fitted.sink_parquet(parts, tmp_path / "out", executor=executor)
+    (tmp_path / "4.parquet").write_bytes(whole)
+    assert ps.fit(parts, x.scale.center(), executor=executor).stats["value"][0] == 60_000
+    paths = fitted.sink_parquet(parts, tmp_path / "out", executor=executor)
+    assert_like_one_frame(pl.read_parquet(paths))
+    assert held_fit.match("part 4")
+    assert held_sink.match("part 4")
+
+
+def test_a_pool_that_forks_is_refused():
+    contexts = [multiprocessing.get_context("fork")]
+    contexts += [None] * (multiprocessing.get_start_method() == "fork")
+    for context in contexts:
+        with ProcessPoolExecutor(1, context) as pool, pytest.raises(ValueError, match="spawn"):
+            ps.fit([FRAME], x.scale.zscore(), executor=pool)
+
+
+def test_a_pool_that_spawns(parts, tmp_path):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        fitted = ps.fit(parts, EXPRS, executor=pool)
+        paths = fitted.sink_parquet(parts, tmp_path / "out", executor=pool)
+    assert_like_one_frame(pl.read_parquet(paths))

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from functools import cache
-from pathlib import Path
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -13,6 +12,7 @@ from polars_scale._core import arguments
 from polars_scale._core.engine import many_small_objects
 from polars_scale._fit import saved
 from polars_scale._fit.deferred import deferred
+from polars_scale._fit.files import local_path
 from polars_scale._fit.fitted import Fitted
 from polars_scale._fit.learn import Learner, recipes_of
 from polars_scale._fit.parts import Data, Parts
@@ -122,4 +122,4 @@ def load(path: str | os.PathLike[str]) -> Fitted:
     ValueError
         If the file is truncated, inconsistent or of a newer format.
     """
-    return Fitted(*saved.read(Path(path).expanduser()))
+    return Fitted(*saved.read(local_path(path)))

@@ -12,6 +12,7 @@ from polars_scale._core import arguments
 from polars_scale._core.display import html_table
 from polars_scale._core.engine import many_small_objects
 from polars_scale._fit import report, saved, stacking, update
+from polars_scale._fit.files import local_path
 from polars_scale._fit.graph import Column
 from polars_scale._fit.learn import Learner, recipes_of
 from polars_scale._fit.parts import Data, Parts
@@ -167,26 +168,27 @@ class Fitted:
     ) -> list[Path]:
         """Transform each part into its own Parquet file, and return the paths in order.
 
-        A file appears whole or not at all, and a retried task replaces its own file.
+        The folder appears whole or not at all, so a failed or killed call can be run again.
 
         Parameters
         ----------
         parts
             Frames with the same columns, such as one scan for each file.
         folder
-            A new or empty folder, at the same path for every worker.
+            A new or empty local folder, whose parent every worker sees at the same path.
         executor, progress
             As in `ps.fit`.
         skip
             As in `transform`.
         """
+        destination = local_path(folder)
         data = Parts(parts, executor)
         query = self._queries.build_forward(data.schema, _as_set(skip))
-        return sink_parts(query, data, Path(folder), progress=progress)
+        return sink_parts(query, data, destination, progress=progress)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON for `ps.load`. If that fails, an older file stays whole."""
-        saved.write(Path(path).expanduser(), self._outputs, self._unseen)
+        saved.write(local_path(path), self._outputs, self._unseen)
 
     def _kept(
         self, way: str, frame: Frame, option: Option, build: Callable[[pl.Schema, Option], Built]

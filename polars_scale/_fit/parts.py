@@ -2,11 +2,13 @@
 
 import pickle
 import re
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from functools import partial
 from itertools import islice
+from multiprocessing.context import BaseContext
 from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
@@ -39,8 +41,8 @@ class Parts:
             raise ValueError("the list of parts is empty; check the pattern that found the files")
         for frame in self.frames:
             check_frame(frame)
-        if executor is not None and not hasattr(executor, "submit"):
-            raise TypeError(f"`executor` must be a concurrent.futures.Executor, got {executor!r}")
+        if executor is not None:
+            _check_executor(executor)
         self.executor = executor
         self.schema = self._first_schema()
 
@@ -68,7 +70,25 @@ class Parts:
         return widest.schema
 
 
+def _check_executor(executor: Executor) -> None:
+    if not hasattr(executor, "submit"):
+        raise TypeError(f"`executor` must be a concurrent.futures.Executor, got {executor!r}")
+    # Pools keep their context under various private names, so it is found by its type.
+    held = getattr(executor, "__dict__", {}).values()
+    if any(isinstance(each, BaseContext) and each.get_start_method() == "fork" for each in held):
+        raise ValueError(
+            "`executor` starts its workers by fork, after which Polars hangs; use "
+            'ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))'
+        )
+
+
+def _run(job: Callable[[], T], _unique: str) -> T:
+    return job()
+
+
 def _in_order(executor: Executor, jobs: Iterator[Callable[[], T]], job_bytes: int) -> Iterator[T]:
+    # Dask answers a task that equals an earlier one from memory, though its files may have changed.
+    jobs = (partial(_run, job, uuid.uuid4().hex) for job in jobs)
     futures: deque[Future[T]] = deque(map(executor.submit, islice(jobs, _LEAST_AHEAD)))
     result_bytes = 0
     try:

@@ -12,7 +12,7 @@ from polars_scale._core import arguments
 from polars_scale._core.column import Field
 from polars_scale._core.ladder import Ragged, enumerate_ragged
 from polars_scale._fit import json_values as values
-from polars_scale._fit.files import write_atomically
+from polars_scale._fit.files import whole_file
 from polars_scale._fit.graph import Column, Groups, Step, inputs_behind, steps_behind
 from polars_scale._fit.json_values import expect
 from polars_scale._stats.base import Stats
@@ -28,7 +28,8 @@ def write(path: Path, outputs: Mapping[str, Column], unseen: str) -> None:
     text = json.dumps(encode(outputs, unseen), indent=1, ensure_ascii=False, allow_nan=False)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: there is no folder {path.parent}")
-    write_atomically(path, lambda draft: draft.write_text(text + "\n", encoding="utf-8"))
+    with whole_file(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
 
 
 def read(path: Path) -> tuple[dict[str, Column], str]:

@@ -3,29 +3,38 @@
 from functools import partial
 from pathlib import Path
 
-from polars_scale._fit.files import remove_drafts, write_atomically
+from polars_scale._fit.files import whole_file, whole_folder
 from polars_scale._fit.parts import AnyFrame, Parts
 from polars_scale._fit.progress import progress_bar
 from polars_scale._fit.query import Query
 
 
 def sink_parts(query: Query, parts: Parts, folder: Path, *, progress: bool) -> list[Path]:
-    folder = folder.expanduser().resolve()
-    # No input can then be overwritten, and no file of an earlier run be taken for new.
-    if folder.exists() and any(folder.iterdir()):
-        raise FileExistsError(f"{folder} is not empty; give a new or empty folder for the output")
-    folder.mkdir(parents=True, exist_ok=True)
-    paths = []
-    with progress_bar(progress, "writing", "files", len(parts.frames)) as advance:
-        for path in parts.map(partial(_sink_part, query, folder, len(parts.frames))):
-            paths.append(path)
+    folder, count = folder.resolve(), len(parts.frames)
+    with (
+        whole_folder(folder) as draft,
+        progress_bar(progress, "writing", "files", count) as advance,
+    ):
+        written = []
+        for path in parts.map(partial(_sink_part, query, draft, count)):
+            written.append(path)
             advance(1)
-    return paths
+        # A killed worker leaves the file that it was writing.
+        for unfinished in set(draft.iterdir()).difference(written):
+            unfinished.unlink(missing_ok=True)
+        # The suffix comes last, so that a search of the parent for Parquet files finds no draft.
+        names = [path.rename(path.with_suffix(".parquet")).name for path in written]
+    return [folder / name for name in names]
 
 
-def _sink_part(query: Query, folder: Path, count: int, index: int, part: AnyFrame) -> Path:
+def _sink_part(query: Query, draft: Path, count: int, index: int, part: AnyFrame) -> Path:
+    if not draft.is_dir():
+        raise FileNotFoundError(
+            f"a worker does not see the folder {draft}; write to storage that all workers "
+            "share, at the same path"
+        )
     # The name depends on the part alone, so a retry replaces its own file.
-    path = folder / f"part-{index:0{max(5, len(str(count)))}}.parquet"
-    write_atomically(path, query.with_columns(part.lazy()).sink_parquet)
-    remove_drafts(path)
+    path = draft / f"part-{index:0{max(5, len(str(count)))}}"
+    with whole_file(path) as file:
+        query.with_columns(part.lazy()).sink_parquet(file)
     return path
