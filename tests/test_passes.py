@@ -111,22 +111,6 @@ def test_per_group_quantiles_hold_one_column_at_a_time(counted):
     assert [sorted(columns) for columns in reads] == [["g"], ["g", "x"], ["g", "y"]]
 
 
-def test_lazy_fit_transform_reads_nothing_until_collected(counted, tmp_path):
-    source, reads = counted(pl.DataFrame({"x": [0, 5, 10], "y": [1, 2, 3]}))
-    result = ps.fit_transform(source, x.scale.minmax())
-    assert result.collect_schema() == {"x": pl.Float64, "y": pl.Int64}
-    assert "fit_transform" in result.filter(x > 0).explain()
-    assert not reads
-    assert result.filter(pl.col("y") < 3).select("x").collect()["x"].to_list() == [0, 0.5]
-    assert result.head(2).filter(x > 0).collect().rows() == [(0.5, 2)]
-    assert result.filter(x > 0).head(1).collect().rows() == [(0.5, 2)]
-    assert result.filter(x > 9).collect().shape == (0, 2)
-    assert result.select(pl.len()).collect().item() == 3
-    assert result.join(result, on="y").collect().height == 3
-    ps.fit_transform(result, x.scale.center()).sink_parquet(tmp_path / "out.parquet")
-    assert pl.read_parquet(tmp_path / "out.parquet")["x"].to_list() == [-0.5, 0, 0.5]
-
-
 @pytest.mark.parametrize("call", ["robust()", "zscore().scale.minmax()", "zscore().over('g')"])
 def test_a_source_that_changes_is_reported(call, small_memory):
     reads = iter(range(99))

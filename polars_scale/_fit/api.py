@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from functools import cache
+from functools import partial
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -98,20 +98,18 @@ def fit_transform(
                 return result
         parts = Parts(frame)
         learner = Learner(recipes, parts.schema, {})
-
-    def transformed() -> Frame:
-        reader = Reader(parts, progress=progress)
-        queries = Queries(learner.learn(reader, pool=False), "raise")
-        return queries.build_forward(parts.schema, set(), reader.computed).with_columns(frame)
-
-    if isinstance(frame, pl.DataFrame):
-        with many_small_objects(frame):
-            return transformed()
-    if learner.outputs_need_data:
-        once = cache(transformed)
-        return deferred(once, lambda: once().collect_schema())
+        if isinstance(frame, pl.DataFrame):
+            return _fit_and_transform(learner, frame, progress=progress)
     planned = {name: column.field.dtype for name, column in learner.planned.items()}
-    return deferred(transformed, pl.Schema({**parts.schema, **planned}))
+    schema = None if learner.outputs_need_data else pl.Schema({**parts.schema, **planned})
+    return deferred(frame, partial(_fit_and_transform, learner, progress=progress), schema)
+
+
+def _fit_and_transform(learner: Learner, frame: Frame, *, progress: bool) -> Frame:
+    parts = Parts(frame)
+    reader = Reader(parts, progress=progress)
+    queries = Queries(learner.learn(reader, pool=False), "raise")
+    return queries.build_forward(parts.schema, set(), reader.computed).with_columns(frame)
 
 
 def load(path: str | os.PathLike[str]) -> Fitted:
