@@ -4,14 +4,18 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.utils import estimator_checks
 
+import polars_scale as ps
 from polars_scale.sklearn import Transformer
 
 X = np.random.default_rng(10).lognormal(size=(90, 2)) * np.linspace(1, 9, 90)[:, None]
@@ -33,11 +37,9 @@ def test_names_order_and_index():
     table = pd.DataFrame({"k": ["u", "v"], "a": [1.0, 3.0]}, index=[7, 5])
     step = Transformer(pl.col("k").scale.onehot(), z=pl.col("a").scale.minmax()).fit(table)
     result = step.transform(table[["a", "k"]])
-    assert (
-        list(result.columns) == list(step.get_feature_names_out()) == ["k", "a", "k_u", "k_v", "z"]
-    )
+    assert list(result.columns) == list(step.get_feature_names_out()) == ["a", "k_u", "k_v", "z"]
     assert result["z"].to_dict() == {7: 0, 5: 1}
-    assert list(step.inverse_transform(result).columns) == ["k", "a"]
+    pd.testing.assert_frame_equal(step.inverse_transform(result), table)
 
 
 def test_set_output_survives_a_clone():
@@ -76,3 +78,152 @@ def test_inside_other_estimators():
         make_pipeline(columns, LinearRegression()), transformer=Transformer(pl.all().scale.log())
     )
     np.testing.assert_allclose(model.fit(FRAME, np.exp(Y)).predict(FRAME), np.exp(Y))
+
+
+INAPPLICABLE = {
+    "check_no_attributes_set_in_init": "it does not count `*exprs` as a parameter",
+    "check_do_not_raise_errors_in_init_or_set_params": "it takes `**named_exprs` for one keyword",
+    "check_estimators_overwrite_params": "it hashes pickles, which differ for a copied expression",
+    "check_array_api_input": "Polars computes on the CPU, and not through the array API",
+}
+
+
+def test_estimator_checks():
+    results = estimator_checks.check_estimator(
+        Transformer(ZSCORE), expected_failed_checks=INAPPLICABLE, on_skip=None
+    )
+    assert len(results) > 40
+    assert {r["check_name"] for r in results if r["status"] != "passed"} <= INAPPLICABLE.keys()
+
+
+def test_fitting_leaves_the_parameters_alone():
+    exprs = [ZSCORE]
+    assert Transformer(exprs=exprs).fit(X).get_params()["exprs"] is exprs
+    assert [id(expr) for expr in exprs] == [id(ZSCORE)]
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_get_feature_names_out_error",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_output_transform_pandas",
+        "check_global_set_output_transform_polars",
+    ],
+)
+def test_checks_of_names_and_output(check):
+    getattr(estimator_checks, check)("Transformer", Transformer(ZSCORE))
+
+
+def test_untouched_pandas_columns_come_back_as_they_were():
+    table = pd.DataFrame(
+        {
+            "a": [1.0, 2.0, 3.0],
+            "id": pd.array([2**60 + 1, None, 3], "Int64"),
+            "size": pd.Categorical(["s", "l", "s"], ["s", "m", "l"], ordered=True),
+            "mixed": [1, "u", {"v": 2}],
+            "band": pd.cut([1, 2, 3], 2),
+            "month": pd.period_range("2020-01", periods=3, freq="M"),
+            "flag": pd.array([True, None, False], "boolean"),
+            "wave": [1j, 2, 3],
+            "rare": pd.arrays.SparseArray([0, 0, 1]),
+        }
+    ).set_axis([4, 4, 2])
+    step = Transformer(pl.col("a").scale.center().over("size")).fit(table)
+    for rows in (table, table[1:2]):
+        result = step.transform(rows)
+        pd.testing.assert_frame_equal(result.drop(columns="a"), rows.drop(columns="a"))
+        pd.testing.assert_frame_equal(step.inverse_transform(result), rows)
+    assert step.transform(table)["a"].tolist() == [-1, 0, 1]
+    with pytest.raises(TypeError, match="column 'mixed' is Object"):
+        Transformer(pl.col("mixed").scale.zscore()).fit(table)
+
+
+def test_integers_keep_their_digits_on_the_way_to_pandas():
+    step = Transformer(pl.col("a").scale.center()).set_output(transform="pandas")
+    result = step.fit_transform(pl.LazyFrame({"a": [1, 3], "id": [2**60 + 1, None]}))
+    assert result["id"].tolist() == [2**60 + 1, pd.NA]
+
+
+@pytest.mark.parametrize("categories", [[30, 10, 20, 10], ["w", "u", "v", "u"]])
+@pytest.mark.parametrize("drop", [None, "first"])
+def test_onehot_replaces_its_input(categories, drop):
+    frame = pl.DataFrame({"k": categories})
+    step = Transformer(pl.col("k").scale.onehot(drop_first=bool(drop))).fit(frame)
+    peer = OneHotEncoder(drop=drop, sparse_output=False).fit(frame)
+    np.testing.assert_array_equal(step.transform(frame), peer.transform(frame))
+    assert list(step.get_feature_names_out()) == list(peer.get_feature_names_out())
+    for rows in (frame, frame.shift()):
+        assert_frame_equal(step.inverse_transform(step.transform(rows)), rows)
+
+
+def test_only_the_encoded_inputs_are_replaced():
+    frame = pl.DataFrame({"g": ["u", "u", "v", "v"], "a": [1.0, 2, 3, 5], "hour": [0, 6, 12, 18]})
+    g, a, hour = map(pl.col, frame.columns)
+
+    def names(*exprs):
+        return Transformer(*exprs).fit_transform(frame).columns
+
+    assert names(hour.scale.cyclic(24)) == ["g", "a", "hour_sin", "hour_cos"]
+    assert names(a.scale.bin(2).over("g").scale.onehot()) == ["g", "hour", "a_0", "a_1"]
+    assert names(ps.interact(g.scale.onehot(), "a")) == ["a", "hour", "g_u*a", "g_v*a"]
+    assert names(hour.scale.center(), hour.scale.cyclic(24))[2:] == ["hour", "hour_sin", "hour_cos"]
+    step = Transformer(g.scale.onehot(), a.scale.zscore().over("g"), hour.scale.cyclic(24))
+    assert_frame_equal(
+        step.inverse_transform(step.fit_transform(frame)),
+        frame.with_columns(hour=pl.lit(None, pl.Float64)),
+    )
+
+
+def test_names_pass_through_a_step_that_gives_an_array():
+    exprs = [ZSCORE, pl.col("x1").scale.cyclic(7), ps.interact("x0", "x1")]
+    pipeline = make_pipeline(SimpleImputer(), Transformer(exprs)).fit(FRAME.to_pandas())
+    assert list(pipeline.get_feature_names_out()) == ["a", "b", "b_sin", "b_cos", "a*b"]
+    step = Transformer(pl.col("x0").scale.onehot()).fit([["x0"], ["x1"]])
+    assert list(step.get_feature_names_out(["axis"])) == ["axis_x0", "axis_x1"]
+
+
+@pytest.mark.parametrize(("fitted_on", "given"), [(X, FRAME), (FRAME, X)], ids=["frame", "array"])
+def test_columns_go_by_position_if_one_side_has_no_names(fitted_on, given):
+    with pytest.warns(UserWarning, match="feature names"):
+        result = Transformer(ZSCORE).fit(fitted_on).transform(given)
+    np.testing.assert_allclose(result, StandardScaler().fit_transform(X))
+
+
+@pytest.mark.parametrize("convert", [list, lambda rows: np.array(rows, object)])
+def test_rows_of_numbers_and_text(convert):
+    rows = convert([[1, "u", "p"], [3, "v", "q"], [np.nan, "u", "r"]])
+    step = Transformer(pl.col("x0").scale.impute(), pl.col("x1").scale.onehot())
+    assert step.fit_transform(rows).tolist() == [[1, "p", 1, 0], [3, "q", 0, 1], [2, "r", 1, 0]]
+
+
+@pytest.mark.parametrize(
+    "expr", [pl.all().scale.quantile(), pl.all().scale.log().scale.quantile().scale.zscore()]
+)
+def test_a_prediction_past_the_range_gives_the_nearest_end(expr):
+    x = np.arange(1.0, 11)[:, None]
+    model = TransformedTargetRegressor(LinearRegression(), transformer=Transformer(expr))
+    predicted = model.fit(x, x[:, 0] ** 2).predict([[-50], [4], [50]])
+    np.testing.assert_allclose(predicted, [1, 16, 100])
+
+
+def test_the_nearest_end_is_that_of_the_group():
+    frame = pl.DataFrame({"g": [1, 1, 2, 2, 2], "y": [1.0, 2, 10, 20, 40]})
+    step = Transformer(pl.col("y").scale.quantile().scale.zscore().over("g")).fit(frame)
+    predicted = frame.with_columns(y=pl.Series([-9, 9, -9, 9, None], dtype=pl.Float64))
+    assert step.inverse_transform(predicted)["y"].to_list() == pytest.approx([1, 2, 10, 40, None])
+
+
+def test_a_power_extrapolates_until_it_has_no_inverse():
+    step = Transformer(pl.all().scale.boxcox(1, standardize=False)).fit([[2.0], [5.0]])
+    np.testing.assert_allclose(step.inverse_transform([[-3.0], [9.0]]), [[2], [10]])
+
+
+def test_a_misspelt_option():
+    with pytest.raises(TypeError, match="`unsen` is neither an option nor an expression"):
+        Transformer(ZSCORE, unsen="null")

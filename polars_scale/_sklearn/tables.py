@@ -1,0 +1,136 @@
+"""Frames of Polars and pandas, and arrays, on their way into a fit and out again."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+import pyarrow as pa  # type: ignore[import-untyped]
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Input: TypeAlias = "pl.DataFrame | pl.LazyFrame | pd.DataFrame | ArrayLike"
+Output: TypeAlias = "pl.DataFrame | pd.DataFrame | NDArray[np.generic]"
+Kind: TypeAlias = Literal["polars", "pandas", "numpy"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """What scikit-learn calls `X`. Columns of pandas are converted only when they are read."""
+
+    data: "pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+    kind: Kind
+    names: list[str]
+    """The name of each column of `data`, whatever it is called there."""
+    has_names: bool
+    """Whether the names are the user's, rather than `x0`, `x1` and so on."""
+
+    @classmethod
+    def of(cls, given: Input) -> "Table":
+        if isinstance(given, pl.DataFrame | pl.LazyFrame):
+            return cls(given, "polars", given.collect_schema().names(), has_names=True)
+        if hasattr(given, "iloc") and hasattr(given, "columns"):
+            labels = list(given.columns)
+            if not any(isinstance(label, str) for label in labels):
+                return cls(given, "pandas", _numbered(len(labels)), has_names=False)
+            if len({label for label in labels if isinstance(label, str)}) < len(labels):
+                raise ValueError(
+                    f"the columns of `X` need different names, all text, got {labels[:20]}"
+                )
+            return cls(given, "pandas", labels, has_names=True)
+        frame = _from_array(given)
+        return cls(frame, "numpy", frame.columns, has_names=False)
+
+    def renamed(self, names: list[str]) -> "Table":
+        return replace(self, names=names)
+
+    def read(self, names: Iterable[str]) -> pl.DataFrame | pl.LazyFrame:
+        """Return these columns in Polars."""
+        places = {name: i for i, name in enumerate(self.names)}
+        data = self.data
+        if isinstance(data, pl.LazyFrame):
+            return data.select(pl.nth(places[name]).alias(name) for name in names)
+        if isinstance(data, pl.DataFrame):
+            return pl.DataFrame({name: data.to_series(places[name]) for name in names})
+        return pl.DataFrame({name: _from_pandas(data.iloc[:, places[name]]) for name in names})
+
+    def collect(self, names: Iterable[str]) -> pl.DataFrame:
+        frame = self.read(names)
+        return frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+
+    def collected(self) -> "Table":
+        """Run a lazy frame, so that reading it twice gives the same rows."""
+        data = self.data
+        return replace(self, data=data.collect()) if isinstance(data, pl.LazyFrame) else self
+
+    def with_columns(self, new: pl.DataFrame, names: Sequence[str], kind: Kind) -> Output:
+        """Return the columns `names`: from `new` if it has them, and else as they were given."""
+        written = {column.name: column for column in new}
+        if kind == self.kind == "pandas":
+            return self._in_pandas(written, names)
+        untouched = self.collect(name for name in names if name not in written)
+        columns = {column.name: column for column in untouched} | written
+        if kind == "pandas":
+            return self._in_pandas(columns, names)
+        frame = pl.DataFrame([columns[name] for name in names])
+        return frame if kind == "polars" else _to_array(frame)
+
+    def _in_pandas(self, written: dict[str, pl.Series], names: Sequence[str]) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns, index = {}, None
+        if isinstance(self.data, pd.DataFrame):
+            # Columns are lined up by their index, and the user's may have repeats.
+            given, index = self.data.reset_index(drop=True), self.data.index
+            columns = dict(given.set_axis(self.names, axis=1).items())
+        table = pd.DataFrame(
+            {
+                name: _to_pandas(written[name]) if name in written else columns[name]
+                for name in names
+            }
+        )
+        return table if index is None else table.set_axis(index)
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"x{i}" for i in range(count)]
+
+
+def _from_array(given: Input) -> pl.DataFrame:
+    array = check_array(given, dtype=None, ensure_all_finite=False, input_name="X")
+    if array.dtype.kind == "U":
+        # NumPy makes text of the numbers in a list that has both.
+        array = np.asarray(given, dtype=object)
+    names = _numbered(array.shape[1])
+    if array.dtype == object:
+        return pl.DataFrame(dict(zip(names, map(_from_values, array.T), strict=True)))
+    return pl.from_numpy(array, names, orient="row")
+
+
+def _from_values(values: "NDArray[np.object_] | pd.Series") -> pl.Series:
+    try:
+        return pl.Series(pa.array(values, from_pandas=True))
+    except (pa.ArrowException, OverflowError):
+        # The values share no dtype. They can pass through, and any step refuses them by name.
+        return pl.Series(list(values), dtype=pl.Object)
+
+
+def _from_pandas(column: "pd.Series") -> pl.Series:
+    return _from_values(column.sparse.to_dense() if hasattr(column, "sparse") else column)
+
+
+def _to_pandas(column: pl.Series) -> "pd.Series":
+    if column.dtype in (pl.Int64, pl.UInt64) and column.has_nulls():
+        # By default these become floats, which lose digits.
+        return column.to_pandas(use_pyarrow_extension_array=True).astype(str(column.dtype))
+    return column.to_pandas()
+
+
+def _to_array(frame: pl.DataFrame) -> NDArray[np.generic]:
+    if all(dtype.is_numeric() for dtype in frame.dtypes) or len(set(frame.dtypes)) == 1:
+        return frame.to_numpy(writable=True)
+    return np.column_stack([np.fromiter(column, object, frame.height) for column in frame])
