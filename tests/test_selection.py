@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
+from polars.testing import assert_frame_equal
 from sklearn.feature_selection import RFE, SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
@@ -142,9 +145,10 @@ def test_classes(select, model, small_memory):
 
 
 @pytest.mark.parametrize("select", SELECTORS)
-@pytest.mark.parametrize("classes", [False, True])
-def test_least_squares_reads_once(select, classes, counted):
-    source, reads = counted(FRAME.with_columns(pl.col("y") > 0) if classes else FRAME)
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Int64, pl.Boolean])
+@pytest.mark.parametrize("unit", [0.3, 100])
+def test_least_squares_reads_once(select, dtype, unit, counted):
+    source, reads = counted(FRAME.with_columns((pl.col("y") * unit).round().cast(dtype)))
     select(source, "y", keep=2)
     assert len(reads) == 1
 
@@ -159,7 +163,10 @@ def test_least_squares_reads_once(select, classes, counted):
         ({"features": ["text"]}, TypeError, "feature 'text' is String"),
         ({"keep": 0}, ValueError, "from 1 to 9, got 0"),
         ({"keep": 10}, ValueError, "from 1 to 9, got 10"),
-        ({"keep": 0.5}, TypeError, "an integer"),
+        ({"keep": 2.0}, ValueError, "an integer, or a share above 0 and at most 1, got 2.0"),
+        ({"keep": 0.0}, ValueError, "a share above 0"),
+        ({"keep": True}, TypeError, "an integer"),
+        ({"keep": "half"}, TypeError, "a number"),
         ({"target": "flat"}, ValueError, "the target 'flat' is constant"),
     ],
 )
@@ -173,3 +180,78 @@ def test_bad_requests(select, options, error, message):
 def test_a_model_without_importances():
     with pytest.raises(TypeError, match="KNeighborsRegressor has neither"):
         ps.select_recursive(FRAME, "y", keep=2, model=KNeighborsRegressor())
+
+
+@pytest.mark.parametrize("select", [*SELECTORS, ps.select_univariate])
+def test_keep_as_a_share(select):
+    assert [len(select(FRAME, "y", keep=k).columns) for k in (0.01, 0.45, 0.5, 1.0)] == [1, 3, 4, 8]
+
+
+def test_a_share_is_not_rounded_down_by_binary_digits():
+    frame = pl.DataFrame(np.random.default_rng(3).normal(size=(20, 101)))
+    assert len(ps.select_univariate(frame, "column_0", keep=0.29).columns) == 29
+
+
+@pytest.mark.parametrize("select", [*SELECTORS, ps.select_univariate])
+def test_a_few_integers_are_classes(select):
+    y = np.arange(ROWS) // 1000
+    frame = pl.DataFrame({"line": 0.2 * y + X[:, 0], "marks": (y == 1) + 0.1 * X[:, 1], "y": y})
+    assert select(frame, "y", keep=1).columns == ["marks"]
+    assert select(frame.cast(pl.Float64), "y", keep=1).columns == ["line"]
+    with ThreadPoolExecutor(2) as pool:
+        assert select(list(frame.iter_slices(1000)), "y", keep=1, executor=pool).columns == [
+            "marks"
+        ]
+
+
+@pytest.mark.parametrize("select", [ps.select_from_model, backward, ps.select_univariate])
+@pytest.mark.parametrize(
+    ("values", "rows", "like"),
+    [(20, 200, pl.String), (20, 199, pl.Float64), (21, 400, pl.Float64), (300, 600, pl.Float64)],
+)
+@pytest.mark.parametrize(("dtype", "offset"), [(pl.Int16, -5), (pl.UInt64, 2**63)])
+def test_where_integers_stop_being_classes(select, values, rows, like, dtype, offset):
+    # The target is sorted, so each part has few of its values. The first has none.
+    y = [None] * 3 + (np.arange(rows) * values // rows).tolist()
+    frame = pl.DataFrame(with_gaps()[: len(y)], NAMES).with_columns(y=pl.Series(y))
+    expected = select(frame.cast({"y": like}), "y", keep=2).scores
+    frame = frame.with_columns(pl.col("y").cast(dtype) + pl.lit(offset, dtype))
+    for data in (frame, [frame[:3], frame[3:20], frame[20:150], frame[150:170], frame[170:]]):
+        assert_frame_equal(select(data, "y", keep=2).scores, expected, rel_tol=1e-8)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_every_backward_step_removes_the_feature_that_is_missed_least(classes):
+    table, folds = X[:200].copy(), CoMomentsProbe(0, folds=3)._folds(0, 200)
+    table[:, 5] = table[:, 0] + 1e-4 * table[:, 5]
+    labels = np.digitize(Y[:200], [-2, 2])
+    target = np.eye(3)[labels] if classes else Y[:200]
+
+    def error(names):
+        x, total = table[:, [NAMES.index(name) for name in names]], 0
+        for held in (folds == fold for fold in range(3)):
+            line = LinearRegression().fit(x[~held], target[~held])
+            total += np.sum((line.predict(x[held]) - target[held]) ** 2)
+        return total / np.sum((target - target.mean(axis=0)) ** 2)
+
+    frame = pl.DataFrame(table, NAMES).with_columns(y=labels if classes else target)
+    left = set(NAMES)
+    for name, loss, *_ in backward(frame, "y", keep=1, cv=3).scores.rows()[:0:-1]:
+        losses = {each: error(left - {each}) - error(left) for each in left}
+        assert loss == pytest.approx(losses[name], abs=1e-5)
+        assert loss == pytest.approx(min(losses.values()), abs=1e-5)
+        left.remove(name)
+
+
+def test_too_many_features_are_refused_before_reading(counted):
+    source, reads = counted(pl.DataFrame(np.eye(5, 2450)))
+    with pytest.raises(ValueError, match=r"up to 2,448 features .* got 2,449 features"):
+        backward(source, "column_0")
+    with ThreadPoolExecutor(1) as pool, pytest.raises(ValueError, match="up to 2,235 features"):
+        ps.select_recursive(source, "column_0", keep=1, executor=pool)
+    assert not reads
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(ValueError, match="8 features and at least 3,000 classes"):
+        forward(FRAME.cast({"y": pl.String}), "y")

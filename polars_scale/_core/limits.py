@@ -4,8 +4,8 @@ MAX_BINS = 100_000
 MAX_KMEANS_BINS = 1_000
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 5_000
-MAX_FEATURES = 5_000
-"""For least squares, which keeps a number for each pair of features."""
+MAX_PRODUCTS = 30_000_000
+"""For least squares, which keeps sums for each pair of features or classes, in each fold."""
 MAX_EDGES = 100_000_000
 """Bin edges or quantiles of one column, over all its groups."""
 

@@ -1,9 +1,7 @@
 """The public functions of feature selection."""
 
 from concurrent.futures import Executor
-from importlib import import_module
-from types import ModuleType
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import polars as pl
 
@@ -14,6 +12,7 @@ from polars_scale._fit.progress import progress_bar
 from polars_scale._select import contingency, f_tests, search
 from polars_scale._select.least_squares import LeastSquares
 from polars_scale._select.problem import Features, Problem
+from polars_scale._select.protocols import Estimator, Scoring
 from polars_scale._select.selection import Selection, by_score, selection
 
 Method: TypeAlias = Literal["anova", "correlation", "chi2", "mutual_info"]
@@ -47,14 +46,15 @@ def score_features(
     frame
         A DataFrame, a LazyFrame, or a list of those as parts.
     target
-        The name of the column to explain.
+        The name of the column to explain. It is classes if it is Boolean, text, or integers
+        with at most 20 values and on average 10 rows or more for each. Otherwise it is a quantity.
     features
         Names or selectors. By default, every other numeric or Boolean column, and for
         `"chi2"` and `"mutual_info"` the text columns too.
     method
         `"anova"` gives F across the target's classes, `"correlation"` the F of Pearson's r,
         `"chi2"` the statistic of a contingency table, and `"mutual_info"` nats. The default
-        is `"anova"` for a Boolean or text target, and `"correlation"` for a numeric one.
+        is `"anova"` for classes, and `"correlation"` for a quantity.
     executor, progress
         As in `ps.fit`.
 
@@ -80,18 +80,21 @@ def select_univariate(
     frame: Data,
     target: str,
     *,
-    keep: int,
+    keep: float,
     features: Features = None,
     method: Method | None = None,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Selection:
-    """Keep the `keep` features that score best in `score_features`, which has the parameters."""
+    """Keep the features that score best in `score_features`, which has the other parameters.
+
+    `keep` is how many, or their share, such as `0.5`.
+    """
     takes_text = method in ("chi2", "mutual_info")
     problem = Problem(frame, target, features, executor, progress=progress, takes_text=takes_text)
     keep = problem.checked_keep(keep)
     if method is None:
-        method = "anova" if problem.has_classes else "correlation"
+        method = "anova" if problem.has_classes() else "correlation"
     arguments.choice("method", method, _METHODS)
     scores, p_values, merits = zip(*problem.reader.run(_METHODS[method](problem)), strict=True)
     ranked = by_score(merits, keep, "scores, allowing for chance")
@@ -106,9 +109,9 @@ def select_from_model(
     frame: Data,
     target: str,
     *,
-    keep: int,
+    keep: float,
     features: Features = None,
-    model: Any = None,
+    model: Estimator | None = None,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Selection:
@@ -117,12 +120,12 @@ def select_from_model(
     Parameters
     ----------
     keep
-        How many features to keep.
+        How many features to keep, or their share, such as `0.5`. A share is rounded down, to no
+        fewer than one feature.
     model
-        By default, least squares that reads the data once and in bounded memory. It takes a
-        numeric target as a quantity, and a Boolean or text one as classes. A scikit-learn
-        estimator gets all rows in memory. Either way, rows without a target are left out,
-        and a missing feature counts as its mean.
+        By default, least squares that reads the data once and in bounded memory. A scikit-learn
+        estimator gets all rows in memory, and the target as it is. Either way, rows without a
+        target are left out, and a missing feature counts as its mean.
     frame, target, features, executor, progress
         As in `score_features`.
 
@@ -135,7 +138,10 @@ def select_from_model(
     problem = Problem(frame, target, features, executor, progress=progress)
     keep = problem.checked_keep(keep)
     if model is not None:
-        return selection(problem.names, _estimators(model).from_model(problem, model, keep), keep)
+        _check_model(model)
+        from polars_scale._select import estimators
+
+        return selection(problem.names, estimators.from_model(problem, model, keep), keep)
     return selection(problem.names, search.from_coefficients(LeastSquares(problem), keep), keep)
 
 
@@ -143,9 +149,9 @@ def select_recursive(
     frame: Data,
     target: str,
     *,
-    keep: int,
+    keep: float,
     features: Features = None,
-    model: Any = None,
+    model: Estimator | None = None,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Selection:
@@ -156,7 +162,10 @@ def select_recursive(
     problem = Problem(frame, target, features, executor, progress=progress)
     keep = problem.checked_keep(keep)
     if model is not None:
-        return selection(problem.names, _estimators(model).recursive(problem, model, keep), keep)
+        _check_model(model)
+        from polars_scale._select import estimators
+
+        return selection(problem.names, estimators.recursive(problem, model, keep), keep)
     fit = LeastSquares(problem)
     with progress_bar(progress, "selecting", "features", fit.width - keep) as advance:
         return selection(problem.names, search.recursive(fit, keep, advance), keep)
@@ -167,11 +176,11 @@ def select_stepwise(
     target: str,
     *,
     direction: Literal["forward", "backward"] = "forward",
-    keep: int | None = None,
+    keep: float | None = None,
     features: Features = None,
-    model: Any = None,
+    model: Estimator | None = None,
     cv: int = 5,
-    scoring: Any = None,
+    scoring: Scoring = None,
     seed: int = 0,
     executor: Executor | None = None,
     progress: bool = True,
@@ -185,7 +194,8 @@ def select_stepwise(
     direction
         Start from no features and add, or from all and remove.
     keep
-        How many features to keep. By default the search stops when the score stops improving.
+        How many features to keep, or their share. By default the search stops when the score
+        stops improving.
     cv
         The number of folds. Rows are dealt to them at random.
     scoring
@@ -201,7 +211,10 @@ def select_stepwise(
     problem = Problem(frame, target, features, executor, progress=progress)
     keep = None if keep is None else problem.checked_keep(keep)
     if model is not None:
-        found = _estimators(model).stepwise(problem, model, direction, keep, cv, scoring, seed)
+        _check_model(model)
+        from polars_scale._select import estimators
+
+        found = estimators.stepwise(problem, model, direction, keep, cv, scoring, seed)
         return selection(problem.names, *found)
     arguments.choice("scoring", scoring or "r2", ("r2", "neg_mean_squared_error"))
     fit = LeastSquares(problem, cv, seed)
@@ -217,10 +230,9 @@ def select_stepwise(
     return selection(problem.names, verdicts, keep)
 
 
-def _estimators(model: Any) -> ModuleType:
+def _check_model(model: Estimator) -> None:
     if isinstance(model, type) or not hasattr(model, "fit"):
         raise TypeError(
             f"`model` must be a scikit-learn estimator, such as Ridge(), or None, got {model!r}"
         )
     require_extra("sklearn", "sklearn", "selecting with a `model`")
-    return import_module("polars_scale._select.estimators")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,15 +12,14 @@ from polars_scale._fit.learn import learn_stats
 from polars_scale._fit.tasks import Asking, ask, together
 from polars_scale._select.problem import Problem
 from polars_scale._select.score import Score, significance
-from polars_scale._stats.counts import CountsProbe
+from polars_scale._stats.comoments import Floats
+from polars_scale._stats.counts import FEW_VALUES, CountsProbe
 from polars_scale._transforms.bins import Bin
 
 _BINS = Bin(10, "quantile", "left", None)
-# A numeric column with no more values than this is used as it is, not binned.
-_FEW_VALUES = 20
 _MAX_CELLS = 1_000_000
 # A cell that expects this many rows is nearly normal, and one that expects fewer never gets 80.
-_FULL_CELL, _SPARSE_COUNTS = 20, np.arange(1, 80)
+_FULL_CELL, _SPARSE_COUNTS = 20, np.arange(1, 80, dtype=np.float64)
 
 
 class _Table:
@@ -45,7 +43,7 @@ class _Table:
 
 def _discrete(problem: Problem, column: Column, is_quantity: bool) -> Asking[Column]:
     """Return the column, or its quantile bins if it is a quantity with many values."""
-    if not is_quantity or (yield from ask(CountsProbe(_FEW_VALUES), [column])) is not None:
+    if not is_quantity or (yield from ask(CountsProbe(FEW_VALUES), [column])) is not None:
         return column
     statistic = _BINS.statistic(column.field)
     assert statistic is not None
@@ -101,7 +99,7 @@ def _mutual_info(table: _Table) -> Score:
     return Score(max(float(nats), 0.0), table.pearson()[1], above_chance)
 
 
-def chance_nats(row_totals: Any, column_totals: Any) -> float:
+def chance_nats(row_totals: Floats, column_totals: Floats) -> float:
     """Return the mean mutual information over all shuffles of a table with these totals."""
     n, nats = row_totals.sum(), 0.0
     rows, row_repeats = np.unique(row_totals, return_counts=True)
@@ -116,5 +114,5 @@ def chance_nats(row_totals: Any, column_totals: Any) -> float:
     return float(nats / n)
 
 
-def _log_choose(n: Any, k: Any) -> Any:
+def _log_choose(n: Floats | float, k: Floats | float) -> Floats:
     return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)

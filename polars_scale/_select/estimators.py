@@ -1,9 +1,8 @@
 """Choosing features with a scikit-learn estimator, through scikit-learn's own selectors."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.feature_selection import RFE, SelectFromModel, SequentialFeatureSelector
 from sklearn.metrics import check_scoring
@@ -16,13 +15,15 @@ from polars_scale._expr.expr import wrap
 from polars_scale._fit.api import fit_transform
 from polars_scale._fit.progress import progress_bar
 from polars_scale._select.problem import Problem
+from polars_scale._select.protocols import Estimator, Scoring
 from polars_scale._select.selection import Verdict, by_score
+from polars_scale._stats.comoments import Floats
 
 # Without `keep`, the least change in score that counts.
 _TOLERANCE = 1e-4
 
 
-def _arrays(problem: Problem, *, standardised: bool) -> tuple[Any, Any]:
+def _arrays(problem: Problem, *, standardised: bool) -> tuple[Floats, NDArray[np.generic]]:
     """Load the rows that have a target, with means in place of missing features."""
     parts = problem.reader.parts
     if parts.executor is not None:
@@ -48,19 +49,19 @@ def _arrays(problem: Problem, *, standardised: bool) -> tuple[Any, Any]:
     return table.fill_null(0).to_numpy(), y.to_numpy()
 
 
-def _importances(model: Any) -> Any:
+def _importances(model: Estimator) -> Floats:
     model = model[-1] if isinstance(model, Pipeline) else model
     if hasattr(model, "feature_importances_"):
         return model.feature_importances_
-    if not hasattr(model, "coef_"):
-        raise TypeError(
-            f"{type(model).__name__} has neither `coef_` nor `feature_importances_`; "
-            "select_stepwise works with any model"
-        )
-    return np.linalg.norm(np.atleast_2d(model.coef_), axis=0)
+    if hasattr(model, "coef_"):
+        return np.linalg.norm(np.atleast_2d(model.coef_), axis=0)
+    raise TypeError(
+        f"{type(model).__name__} has neither `coef_` nor `feature_importances_`; "
+        "select_stepwise works with any model"
+    )
 
 
-def from_model(problem: Problem, model: Any, keep: int) -> list[Verdict]:
+def from_model(problem: Problem, model: Estimator, keep: int) -> list[Verdict]:
     selector = SelectFromModel(
         model, threshold=-np.inf, max_features=keep, importance_getter=_importances
     )
@@ -68,11 +69,11 @@ def from_model(problem: Problem, model: Any, keep: int) -> list[Verdict]:
     return by_score(_importances(selector.estimator_).tolist(), keep, "importances")
 
 
-def recursive(problem: Problem, model: Any, keep: int) -> list[Verdict]:
+def recursive(problem: Problem, model: Estimator, keep: int) -> list[Verdict]:
     width, last_scores = len(problem.names), list[float]()
     with progress_bar(problem.progress, "selecting", "features", width - keep) as advance:
 
-        def importances(fitted: Any) -> Any:
+        def importances(fitted: Estimator) -> NDArray[np.intp]:
             found = _importances(fitted)
             last_scores.append(float(found.min()))
             advance(1)
@@ -91,7 +92,13 @@ def recursive(problem: Problem, model: Any, keep: int) -> list[Verdict]:
 
 
 def stepwise(
-    problem: Problem, model: Any, direction: str, keep: int | None, cv: int, scoring: Any, seed: int
+    problem: Problem,
+    model: Estimator,
+    direction: str,
+    keep: int | None,
+    cv: int,
+    scoring: Scoring,
+    seed: int,
 ) -> tuple[list[Verdict], int]:
     """Return verdicts whose scores are what the final set gains from having each feature."""
     x, y = _arrays(problem, standardised=False)
@@ -102,11 +109,11 @@ def stepwise(
     with progress_bar(problem.progress, "selecting", "fits") as advance:
         scorer = check_scoring(model, scoring)
 
-        def counted(*arguments: Any) -> float:
+        def counted(*arguments: object) -> float:
             advance(1)
             return scorer(*arguments)
 
-        def score(columns: Any) -> float:
+        def score(columns: NDArray[np.bool_]) -> float:
             return cross_val_score(
                 model, x[:, columns], y, cv=folds, scoring=counted, error_score="raise"
             ).mean()

@@ -6,20 +6,19 @@ and keeps the rest of the row, so scattered gaps cannot shrink the data to a sli
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from polars_scale._core.limits import MAX_FEATURES
+from polars_scale._core.limits import MAX_PRODUCTS
 from polars_scale._fit.tasks import ask
-from polars_scale._select.problem import Problem
-from polars_scale._stats.comoments import CoMoments, CoMomentsProbe
+from polars_scale._select.problem import Problem, are_classes
+from polars_scale._stats.comoments import CoMoments, CoMomentsProbe, Floats
 
 COLLINEAR = 1e-10
 """A column that others explain but for this share of its variance adds nothing."""
 
 
-def _means(moments: CoMoments) -> Any:
+def _means(moments: CoMoments) -> Floats:
     return moments.sums.diagonal(axis1=1, axis2=2) / moments.counts.diagonal(axis1=1, axis2=2).clip(
         1
     )
@@ -32,7 +31,7 @@ def _summed(moments: CoMoments) -> CoMoments:
     return replace(moments, products=products, sums=sums, counts=counts)
 
 
-def centred_products(moments: CoMoments, names: Sequence[str]) -> Any:
+def centred_products(moments: CoMoments, names: Sequence[str]) -> Floats:
     """Return the sums of products about the means, over all folds."""
     total = _summed(moments)
     squares, sums = total.products[0].diagonal(), total.sums[0].diagonal()
@@ -55,14 +54,13 @@ class LeastSquares:
 
     def __init__(self, problem: Problem, folds: int = 1, seed: int = 0) -> None:
         self.width = width = len(problem.features)
-        if width > MAX_FEATURES:
-            raise ValueError(
-                f"least squares takes up to {MAX_FEATURES:,} features, got {width:,}; "
-                "thin them with select_univariate first"
-            )
-        probe = CoMomentsProbe(width + 1, problem.has_classes, folds, seed)
+        # With an executor, the sums of several parts wait here to be merged.
+        most = MAX_PRODUCTS if problem.reader.parts.executor is None else MAX_PRODUCTS // 6
+        probe = CoMomentsProbe(width + 1, problem.target_kind, folds, seed, most)
         moments = problem.reader.run(ask(probe, [*problem.features, problem.target]))
         self.rows = int(moments.counts[:, -1, -1].sum())
+        if probe.target == "integers" and not are_classes(len(moments.classes or ()), self.rows):
+            moments = moments.as_quantity()
         products = centred_products(moments, [*problem.names, problem.target.field.name])
         squares = products.diagonal().copy()
         self.target_squares = squares[width:] = squares[width:].sum()
@@ -77,7 +75,7 @@ class LeastSquares:
         self._moments = moments
         self.products = products * self._scale
 
-    def folds(self) -> tuple[Any, Any]:
+    def folds(self) -> tuple[Floats, Floats]:
         """Return each fold's training and held-out products, both about its training means."""
         held, total = self._moments, _summed(self._moments)
         training = replace(
@@ -93,25 +91,31 @@ class LeastSquares:
 
     def independent(self) -> list[int]:
         """Return a largest set without collinear features, preferring those that explain most."""
-        width, left, chosen = self.width, self.products.copy(), []
-        if np.linalg.eigvalsh(left[:width, :width])[0] > COLLINEAR:
+        width, chosen = self.width, list[int]()
+        if np.linalg.eigvalsh(self.products[:width, :width])[0] > COLLINEAR:
             return list(range(width))
-        while (usable := left.diagonal()[:width] > COLLINEAR).any():
-            gains = (left[:width, width:] ** 2).sum(axis=1) / left.diagonal()[:width].clip(
-                COLLINEAR
-            )
-            chosen.append(first_best(np.where(usable, gains, -np.inf)))
-            left -= np.outer(left[:, chosen[-1]], left[chosen[-1]]) / left[chosen[-1], chosen[-1]]
+        # A Cholesky factor with pivoting. What it leaves of each feature is kept up to date.
+        factor = np.empty((width, len(self.products)))
+        left = self.products.diagonal()[:width].copy()
+        with_target = self.products[:width, width:].copy()
+        while (usable := left > COLLINEAR).any():
+            gains = np.vecdot(with_target, with_target) / left.clip(COLLINEAR)
+            best, done = first_best(np.where(usable, gains, -np.inf)), factor[: len(chosen)]
+            row = (self.products[best] - done[:, best] @ done) / np.sqrt(left[best])
+            factor[len(chosen)] = row
+            chosen.append(best)
+            left -= row[:width] ** 2
+            with_target -= np.outer(row[:width], row[width:])
         return sorted(chosen)
 
     def why_redundant(self, feature: int) -> str:
         return "constant" if self.is_constant[feature] else "a combination of other features"
 
 
-def first_best(scores: Any) -> int:
+def first_best(scores: Floats) -> int:
     """Return the first of the greatest scores, taking those within rounding as tied."""
     return int(np.argmax(scores >= scores.max() - 1e-12))
 
 
-def last_best(scores: Any) -> int:
+def last_best(scores: Floats) -> int:
     return len(scores) - 1 - first_best(scores[::-1])

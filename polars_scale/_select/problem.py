@@ -1,7 +1,9 @@
 """The target and features of a selection, checked before any row is read."""
 
+import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from numbers import Integral
 from typing import TypeAlias
 
 import polars as pl
@@ -13,11 +15,24 @@ from polars_scale._fit.graph import Column
 from polars_scale._fit.parts import Data, Parts
 from polars_scale._fit.passes import Reader
 from polars_scale._fit.schema import expand, raise_problems
+from polars_scale._fit.tasks import ask
+from polars_scale._stats.comoments import TargetKind
+from polars_scale._stats.counts import FEW_VALUES, CountsProbe
 
 Features: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr] | None
 
+# With fewer rows than this for each of its values, an integer target is a quantity.
+_ROWS_PER_CLASS = 10
+
+
+def are_classes(values: int, rows: int) -> bool:
+    """Tell whether an integer target with so many distinct values and rows is classes."""
+    return values <= FEW_VALUES and rows >= _ROWS_PER_CLASS * values
+
 
 class Problem:
+    """The columns to choose among, the one to explain, and the reader of their rows."""
+
     def __init__(
         self,
         frame: Data,
@@ -69,12 +84,30 @@ class Problem:
         )
 
     @property
-    def has_classes(self) -> bool:
+    def target_kind(self) -> TargetKind:
         dtype = self.target.field.dtype
-        return dtypes.is_text(dtype) or isinstance(dtype, pl.Boolean)
+        if dtypes.is_text(dtype) or isinstance(dtype, pl.Boolean):
+            return "classes"
+        return "integers" if dtype.is_integer() else "quantity"
 
-    def checked_keep(self, keep: int) -> int:
-        return arguments.integer("keep", keep, 1, len(self.names))
+    def has_classes(self) -> bool:
+        """Tell whether the target is classes. For integers that takes a read of the column."""
+        if self.target_kind != "integers":
+            return self.target_kind == "classes"
+        counts = self.reader.run(ask(CountsProbe(FEW_VALUES), [self.target]))
+        return counts is not None and are_classes(counts.height, counts["count"].sum())
+
+    def checked_keep(self, keep: float) -> int:
+        """Return how many features to keep, given that or their share."""
+        if isinstance(keep, Integral):
+            return arguments.integer("keep", keep, 1, len(self.names))
+        share = arguments.number("keep", keep)
+        if not 0 < share <= 1:
+            raise ValueError(
+                f"`keep` must be an integer, or a share above 0 and at most 1, got {keep!r}"
+            )
+        # Without the rounding, 0.29 of 100 features would be 28.
+        return max(math.floor(round(share * len(self.names), 9)), 1)
 
     def require_variety(self, varies: object) -> None:
         if not varies:

@@ -1,16 +1,25 @@
 """Sums of products of columns, from which any least-squares fit follows."""
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from polars_scale._core.limits import MAX_CLASSES
+from polars_scale._core.limits import MAX_PRODUCTS
 from polars_scale._core.point import Point
 from polars_scale._stats.base import Probe, Rows
+from polars_scale._stats.counts import FEW_VALUES
 from polars_scale._stats.values import usable_array
+
+Floats: TypeAlias = NDArray[np.float64]
+Label: TypeAlias = str | int
+TargetKind: TypeAlias = Literal["quantity", "classes", "integers"]
+"""Integers are summed as classes while they have few values, as a quantity follows from those."""
 
 # Small enough for a chunk of all columns to stay in cache.
 _CHUNK_VALUES = 100_000
@@ -25,24 +34,26 @@ class CoMoments:
     one of zeros.
     """
 
-    pivots: list[Any]
-    products: Any
+    pivots: list[float]
+    products: Floats
     """[fold, i, j]: the sum of d_i * d_j."""
-    sums: Any
+    sums: Floats
     """[fold, i, j]: the sum of d_i over the rows where j is present."""
-    counts: Any
+    counts: Floats
     """[fold, i, j]: the rows where both are present."""
-    classes: list[Any] | None = None
+    classes: list[Label] | None = None
 
-    def shifted(self, by: Any) -> "CoMoments":
+    def shifted(self, by: Floats) -> "CoMoments":
         """Add `by` to every present distance. It may differ from fold to fold."""
         down, across = by[..., :, None], by[..., None, :]
         sums = self.sums + down * self.counts
         products = self.products + down * self.sums.swapaxes(1, 2) + across * sums
         return replace(self, products=products, sums=sums)
 
-    def with_classes(self, classes: list[Any]) -> "CoMoments":
+    def with_classes(self, classes: list[Label]) -> "CoMoments":
         assert self.classes is not None
+        if classes == self.classes:
+            return self
         first = len(self.pivots) - len(self.classes) - 1
         places = {label: first + i for i, label in enumerate(self.classes)}
         order = [*range(first), *(places.get(label, -1) for label in classes), -1]
@@ -50,34 +61,54 @@ class CoMoments:
         products, sums, counts = tables
         return CoMoments([self.pivots[i] for i in order], products, sums, counts, classes)
 
+    def as_quantity(self) -> "CoMoments":
+        """Replace the indicators of integer classes by the one column that they add up to."""
+        if self.classes is None:
+            return self
+        values = [int(label) for label in self.classes]
+        first, pivot = len(self.pivots) - len(values) - 1, values[len(values) // 2] if values else 0
+        distances = np.array([*(float(value - pivot) for value in values), 0.0])
+
+        def added(table: Floats) -> Floats:
+            return np.concatenate([table[:, :first], (distances @ table[:, first:])[:, None]], 1)
+
+        # Every indicator is present just where the target is, so any of them can stand for it.
+        kept = slice(first + 1)
+        return CoMoments(
+            [*self.pivots[:first], pivot],
+            added(added(self.products).swapaxes(1, 2)),
+            added(self.sums[:, :, kept]),
+            self.counts[:, kept, kept],
+        )
+
 
 @dataclass(frozen=True)
 class CoMomentsProbe(Probe):
     """The co-moments of features and, last, a target. Rows without a target are left out."""
 
     width: int
-    of_classes: bool = False
+    target: TargetKind = "quantity"
     folds: int = 1
     seed: int = 0
+    most_products: int = MAX_PRODUCTS
     complete_rows: bool = False
     """Whether to leave out rows with a missing feature too."""
+
+    def __post_init__(self) -> None:
+        self._check_size(0)
 
     @property
     def needs_positions(self) -> bool:
         return self.folds > 1
 
     def wants_raw(self, column: int) -> bool:
-        return self.of_classes and column == self.width - 1
+        return self.target == "classes" and column == self.width - 1
 
     def summarise(self, rows: Rows) -> CoMoments:
         columns = [rows.frame.to_series(i) for i in rows.columns]
-        classes = None
-        if self.of_classes:
-            labels = columns.pop().cast(pl.String)
-            classes = _checked_classes(labels.drop_nulls().unique().to_list())
-            codes = (
-                labels.cast(pl.Enum(classes)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-            )
+        classes = self._classes(columns[-1])
+        if classes is not None:
+            codes = _codes(columns.pop(), classes)
         pivots = [_pivot(column) for column in columns]
         pivots += [] if classes is None else [0] * (len(classes) + 1)
         size = len(pivots)
@@ -94,15 +125,22 @@ class CoMomentsProbe(Probe):
                 labelled = np.flatnonzero(chunk >= 0)
                 block[len(columns) + chunk[labelled], labelled] = 1
                 block[-1] = np.where(chunk < 0, np.nan, 0)
+            if self.folds == 1:
+                self._add(total, 0, block)
+                continue
             folds = self._folds(rows.start + start, block.shape[1])
             for fold in range(self.folds):
-                self._add(total, fold, block if self.folds == 1 else block[:, folds == fold])
+                self._add(total, fold, block[:, folds == fold])
         return total
 
     def merge(self, first: CoMoments, second: CoMoments) -> CoMoments:
+        classes = None
         if first.classes is not None and second.classes is not None:
-            classes = _checked_classes([*{*first.classes, *second.classes}])
-            first, second = first.with_classes(classes), second.with_classes(classes)
+            classes = self._as_classes({*first.classes, *second.classes})
+        first, second = (
+            each.as_quantity() if classes is None else each.with_classes(classes)
+            for each in (first, second)
+        )
         seen = first.counts.sum(axis=0).diagonal() > 0
         pivots = [
             a if has else b for a, b, has in zip(first.pivots, second.pivots, seen, strict=True)
@@ -114,15 +152,44 @@ class CoMomentsProbe(Probe):
             products, sums = first.products + second.products, first.sums + second.sums
         return CoMoments(pivots, products, sums, first.counts + second.counts, first.classes)
 
-    def _folds(self, start: int, length: int) -> Any:
-        """Deal each run of `folds` rows out to all the folds, from a random one on."""
-        if self.folds == 1:
+    def _classes(self, target: pl.Series) -> list[Label] | None:
+        """Return the classes of a batch, or None if its target is a quantity."""
+        if self.target == "classes":
+            return self._as_classes(target.unique().drop_nulls().cast(pl.String).to_list())
+        # Most quantities show themselves in their first rows, which saves hashing them all.
+        if self.target == "quantity" or target.head(1000).drop_nulls().n_unique() > FEW_VALUES:
             return None
+        values = target.unique().drop_nulls().head(FEW_VALUES + 1)
+        return self._as_classes([int(value) for value in values])
+
+    def _as_classes(self, labels: Collection[Label]) -> list[Label] | None:
+        if self.target == "integers" and len(labels) > FEW_VALUES:
+            return None
+        self._check_size(len(labels))
+        return sorted(labels)
+
+    def _check_size(self, classes: int) -> None:
+        features, most = self.width - 1, math.isqrt(self.most_products // self.folds) - 1
+        if features + classes > most:
+            found = f" and at least {classes:,} classes" if classes else ""
+            remedies = [
+                "thin the features with select_univariate",
+                *["use fewer classes"] * bool(classes),
+                *["lower `cv`"] * (self.folds > 2),
+                *["do without `executor`"] * (self.most_products < MAX_PRODUCTS),
+            ]
+            raise ValueError(
+                f"least squares takes up to {most:,} features and classes in all, "
+                f"got {features:,} features{found}; {', or '.join(remedies)}"
+            )
+
+    def _folds(self, start: int, length: int) -> NDArray[np.uint64]:
+        """Deal each run of `folds` rows out to all the folds, from a random one on."""
         runs, places = np.divmod(np.arange(start, start + length, dtype=np.uint64), self.folds)
         mixed = reduce(_mix, range(2), runs + np.uint64(self.seed * 0x9E3779B97F4A7C15 % 2**64))
         return (places + (mixed >> np.uint64(32))) % np.uint64(self.folds)
 
-    def _add(self, total: CoMoments, fold: int, block: Any) -> None:
+    def _add(self, total: CoMoments, fold: int, block: Floats) -> None:
         with np.errstate(over="ignore", invalid="ignore"):  # reported from the totals
             sums = block.sum(axis=1)
             if np.isfinite(sums).all():
@@ -143,17 +210,16 @@ class CoMomentsProbe(Probe):
 
 @dataclass(frozen=True)
 class PairProbe(CoMomentsProbe):
-    """The co-moments of one feature and the target, over the rows that have both.
-
-    The probes of one pass must have the same target.
-    """
+    """The co-moments of one feature and the target, over the rows that have both."""
 
     width: int = 2
     complete_rows: bool = True
 
     @classmethod
-    def summarise_all(cls, jobs: list[tuple[Any, Rows]]) -> list[Any]:
-        target = jobs[0][1].frame.to_series(jobs[0][1].columns[1])
+    def summarise_all(cls, jobs: list[tuple[Probe, Rows]]) -> list[CoMoments]:
+        # The probes of a pass share one target, and the unpacking checks that.
+        (position,) = {rows.columns[1] for _, rows in jobs}
+        target = jobs[0][1].frame.to_series(position)
         gapless = [] if target.has_nulls() else [r for _, r in jobs if not r.series.has_nulls()]
         found = {
             rows.columns: moments
@@ -192,26 +258,31 @@ def _with_target(features: list[Rows], target: pl.Series) -> list[CoMoments]:
     ]
 
 
-def _mix(bits: Any, _: int) -> Any:
+def _mix(bits: NDArray[np.uint64], _: int) -> NDArray[np.uint64]:
     return (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9) + np.uint64(1)
 
 
-def _checked_classes(classes: list[Any]) -> list[Any]:
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"the target has at least {len(classes):,} classes, and the limit is {MAX_CLASSES:,}"
+def _codes(target: pl.Series, classes: list[Label]) -> NDArray[np.int64]:
+    """Return each row's place among the sorted classes, or -1 if it has none."""
+    if target.dtype.is_numeric():
+        places = (
+            pl.Series(classes, dtype=target.dtype, strict=False)
+            .search_sorted(target)
+            .set(target.is_null(), None)
         )
-    return sorted(classes)
+    else:
+        places = target.cast(pl.String).cast(pl.Enum(map(str, classes))).to_physical()
+    return places.cast(pl.Int64).fill_null(-1).to_numpy()
 
 
-def _pivot(column: pl.Series) -> Any:
+def _pivot(column: pl.Series) -> float:
     """Return a typical value of the column, as a Python number."""
     values = usable_array(column.gather_every(len(column) // 64 + 1))
     values = values if len(values) else usable_array(column)[:64]
     return np.sort(values)[len(values) // 2].item() if len(values) else 0
 
 
-def _write_distances(column: pl.Series, pivot: Any, out: Any) -> None:
+def _write_distances(column: pl.Series, pivot: float, out: Floats) -> None:
     if column.dtype.is_float():
         with np.errstate(over="ignore"):
             np.subtract(column.to_numpy(), pivot, out=out)

@@ -7,6 +7,9 @@ import polars as pl
 from polars_scale._core.engine import collect
 from polars_scale._stats.base import Probe, Rows
 
+FEW_VALUES = 20
+"""A numeric column with no more values than this can be taken as categories."""
+
 
 @dataclass(frozen=True)
 class CountsProbe(Probe):
