@@ -1,12 +1,13 @@
 """Charts of what a transform does. Only counts or a sample reach a chart, so it stays small."""
 
+import math
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import polars as pl
 
 from polars_scale._core import arguments
-from polars_scale._core.column import Field, is_finite, named
+from polars_scale._core.column import is_finite
 from polars_scale._core.extras import require_extra
 from polars_scale._fit.api import fit
 from polars_scale._fit.fitted import Fitted
@@ -14,24 +15,29 @@ from polars_scale._fit.graph import Column
 from polars_scale._fit.parts import AnyFrame
 from polars_scale._fit.schema import check_frame, check_inputs, raise_problems
 from polars_scale._plot import tables
+from polars_scale._plot.candidates import candidates, skews
+from polars_scale._plot.text import text
 from polars_scale._select.selection import Selection
 
 require_extra("altair", "plot", "polars_scale.plot")
 
 import altair as alt  # noqa: E402
 
-__all__ = ["histograms", "scatter", "scores"]
+from polars_scale._plot import panels  # noqa: E402
+from polars_scale._plot.panels import AFTER, BEFORE  # noqa: E402
+
+__all__ = ["compare", "histograms", "scatter", "scores"]
 
 Scaling: TypeAlias = Fitted | pl.Expr | Iterable[pl.Expr]
 
-_BEFORE, _AFTER, _EDGE = "#9aa5b1", "#2f6fb3", "#d1495b"
-_MOST_HISTOGRAMS = 100
+_MOST_HISTOGRAMS, _MOST_BARS = 100, 1000
+_WIDE, _NARROW = 300, 200
 
 
 def histograms(
     frame: AnyFrame, scaling: Scaling, *, columns: Iterable[str] | None = None, bars: int = 40
-) -> alt.VConcatChart:
-    """Draw each column before and after, with bin edges as lines.
+) -> alt.ConcatChart:
+    """Draw each column before and after, with bin edges as lines. Many make a grid.
 
     Parameters
     ----------
@@ -51,19 +57,54 @@ def histograms(
             f"there are {len(pairs):,} outputs to draw, and 1 to {_MOST_HISTOGRAMS} are allowed; "
             "choose some with `columns`"
         )
-    bars = arguments.integer("bars", bars, 1, 1000)
+    bars = arguments.integer("bars", bars, 1, _MOST_BARS)
     found = iter(
         tables.histograms(frame, [c for pair in pairs for c in pair], bars, fitted._unseen)
     )
-    rows = []
+    # A pair is about three times as wide as it is tall, so this keeps the grid near a square.
+    across = max(round(math.sqrt(len(pairs) / 3)), 1)
+    width, drawn = _WIDE if across == 1 else _NARROW, []
     for _, output in pairs:
-        before, after = next(found), next(found)
-        left = _bars(before, "before", _BEFORE)
-        if edges := tables.bin_edges(output):
-            x = _axis(alt.X, "start", before.field)
-            left += _chart(pl.DataFrame({"start": edges})).mark_rule(color=_EDGE).encode(x)
-        rows.append(alt.hconcat(left, _bars(after, "after", _AFTER)))
-    return alt.vconcat(*rows)
+        drawn += [
+            panels.histogram(next(found), "before", BEFORE, width, tables.bin_edges(output)),
+            panels.histogram(next(found), f"after {tables.steps_of(output)}", AFTER, width),
+        ]
+    return alt.concat(*drawn, columns=2 * across)
+
+
+def compare(frame: AnyFrame, column: str, *, bars: int = 40) -> alt.ConcatChart:
+    """Draw one column under the transforms that change its shape, with the skew of each.
+
+    They are `winsorize`, `log`, `log1p`, `symlog`, `boxcox`, `yeojohnson` and a normal `quantile`.
+    One that is undefined for a value of the column is left out, and so is `symlog` where it
+    equals `log1p`.
+
+    Parameters
+    ----------
+    frame, bars
+        As in `histograms`.
+    column
+        The name of a numeric column.
+    """
+    check_frame(frame)
+    bars = arguments.integer("bars", bars, 1, _MOST_BARS)
+    _check_column(frame, "column", column)
+    tried = candidates(frame, column)
+    fitted = fit(frame, [expr.alias(f"{column} {title}") for title, expr in tried.items()])
+    sources, outputs = zip(*_pairs(fitted, None), strict=True)
+    drawn = [sources[0], *(output.renamed(column) for output in outputs)]
+    found = tables.histograms(frame, drawn, bars, fitted._unseen)
+    shapes = skews(fitted.transform(frame.lazy()), [column, *fitted.outputs])
+    titles = [
+        f"{title}: {shape}" for title, shape in zip(["as it is", *tried], shapes, strict=True)
+    ]
+    return alt.concat(
+        *(
+            panels.histogram(each, title, AFTER if i else BEFORE, _NARROW)
+            for i, (each, title) in enumerate(zip(found, titles, strict=True))
+        ),
+        columns=3 if len(found) <= 6 else 4,
+    )
 
 
 def scatter(
@@ -86,40 +127,24 @@ def scatter(
     x, y
         The names of two outputs.
     color
-        A column of `frame` whose values colour the points.
+        A column of `frame` whose values colour the points. Numbers and times with over ten
+        values get a gradient.
     sample
         About how many rows to draw.
     """
     fitted = _fitted(frame, scaling)
-    pairs = _pairs(fitted, [x, y])
-    raise_problems([color] if color is not None and color not in frame.collect_schema() else [], [])
+    pairs = [*_pairs(fitted, [x], "x"), *_pairs(fitted, [y], "y")]
+    if color is not None:
+        _check_column(frame, "color", color)
     names = [*dict.fromkeys([*fitted.inputs, *([] if color is None else [color])])]
     rows = tables.sample(frame, names, arguments.integer("sample", sample, 1, 50_000))
-    colors = (
-        {}
-        if color is None
-        else {"color": rows[color].cast(pl.String).str.replace_all("<", _text("<"))}
+    shades, scaled = None if color is None else rows[color], fitted.transform(rows)
+    before = [rows[source.field.name] for source, _ in pairs]
+    steps = " and ".join(dict.fromkeys(tables.steps_of(output) for _, output in pairs))
+    return alt.hconcat(
+        panels.scatter(before[0], before[1], shades, "before", BEFORE),
+        panels.scatter(scaled[x], scaled[y], shades, f"after {steps}", AFTER),
     )
-    panels = []
-    for side, (title, data) in enumerate([("before", rows), ("after", fitted.transform(rows))]):
-        fields = [pair[side].field for pair in pairs]
-        values = [named(field.name).to_physical().cast(pl.Float64) for field in fields]
-        points = data.select(
-            x=tables.axis_values(values[0], fields[0].dtype),
-            y=tables.axis_values(values[1], fields[1].dtype),
-            **colors,
-        ).filter(is_finite(pl.col("x")), is_finite(pl.col("y")))
-        scales = _equal_scales(points, fields)
-        chart = _chart(points, title=title, width=300, height=300).mark_circle(
-            size=24, opacity=0.6, color=_AFTER if side else _BEFORE
-        )
-        chart = chart.encode(
-            _axis(alt.X, "x", fields[0], scales[0]), _axis(alt.Y, "y", fields[1], scales[1])
-        )
-        panels.append(
-            chart if color is None else chart.encode(alt.Color("color:N", title=_text(color)))
-        )
-    return alt.hconcat(*panels)
 
 
 def scores(result: Selection | pl.DataFrame, *, top: int = 40) -> alt.LayerChart:
@@ -135,15 +160,17 @@ def scores(result: Selection | pl.DataFrame, *, top: int = 40) -> alt.LayerChart
     longest = score.filter(is_finite(score)).abs().max().replace(0, None).fill_null(1)
     kept = pl.col("kept") if "kept" in table.columns else pl.lit(True)
     bars = table.select(
-        feature=pl.Series([_text(name) for name in table["feature"]], dtype=pl.String),
-        score=score.clip(upper_bound=longest * 1.1).fill_null(0),
+        feature=pl.Series([text(name) for name in table["feature"]], dtype=pl.String),
+        score=score.fill_nan(None).clip(-longest * 1.1, longest * 1.1).fill_null(0),
         value=pl.Series(
             ["none" if s is None else f"{s:.4g}" for s in table["score"]], dtype=pl.String
         ),
         fate=pl.when(kept).then(pl.lit("kept")).otherwise(pl.lit("dropped")),
     ).with_columns(label_at=score.clip(lower_bound=0))
-    base = _chart(bars, width=360).encode(alt.Y("feature:N", sort=None, title=None))
-    fates = alt.Scale(domain=["kept", "dropped"], range=[_AFTER, _BEFORE])
+    base = (
+        panels.chart(bars).properties(width=360).encode(alt.Y("feature:N", sort=None, title=None))
+    )
+    fates = alt.Scale(domain=["kept", "dropped"], range=[AFTER, BEFORE])
     legend = alt.Legend(title=None, orient="bottom") if "kept" in table.columns else None
     return base.mark_bar().encode(
         alt.X("score:Q", title="score"), alt.Color("fate:N", scale=fates, legend=legend)
@@ -158,49 +185,16 @@ def _fitted(frame: AnyFrame, scaling: Scaling) -> Fitted:
     return scaling
 
 
-def _pairs(fitted: Fitted, names: Iterable[str] | None) -> list[tuple[Column, Column]]:
+def _check_column(frame: AnyFrame, argument: str, name: str) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"`{argument}` must be the name of a column, got {type(name).__name__}")
+    raise_problems([] if name in frame.collect_schema() else [name], [])
+
+
+def _pairs(
+    fitted: Fitted, names: Iterable[str] | None, argument: str = "columns"
+) -> list[tuple[Column, Column]]:
     """Return the input and the output for each name."""
     pairs = {n: (source, c) for n, c in fitted._outputs.items() if (source := tables.origin_of(c))}
     chosen = pairs if names is None else [names] if isinstance(names, str) else names
-    return [pairs[arguments.choice("columns", name, pairs)] for name in chosen]
-
-
-def _text(text: str) -> str:
-    # Altair puts a chart into a <script> as it is. An invisible space keeps "</script>" text.
-    return text.replace("<", "<\u200b")
-
-
-def _chart(table: pl.DataFrame, **properties: Any) -> Any:
-    """Chart a table whose column names are ours: Vega-Lite would parse a user's."""
-    return alt.Chart({"values": table.to_dicts()}, **properties)
-
-
-def _axis(channel: Any, column: str, field: Field, domain: list[float] | None = None) -> Any:
-    units = {pl.Time: " (hours)", pl.Duration: " (seconds)"}.get(field.dtype.base_type(), "")
-    scale: dict[str, Any] = {"nice": False} | ({"domain": domain} if domain else {})
-    if isinstance(field.dtype, pl.Date | pl.Datetime):
-        return channel(f"{column}:T", title=_text(field.name), scale=alt.Scale(type="utc", **scale))
-    return channel(
-        f"{column}:Q", title=_text(field.name) + units, scale=alt.Scale(zero=False, **scale)
-    )
-
-
-def _bars(bars: tables.Bars, title: str, color: str) -> Any:
-    table, rows = bars.table, alt.Y("count:Q", title="rows")
-    channels: list[Any]
-    if "label" in table.columns:
-        table = table.with_columns(pl.col("label").str.replace_all("<", _text("<")))
-        axis = alt.Axis(labelAngle=0, labelOverlap=True)
-        channels = [alt.X("label:N", sort=None, title=_text(bars.field.name), axis=axis), rows]
-    else:
-        channels = [_axis(alt.X, "start", bars.field), alt.X2(field="end"), rows, alt.Y2(datum=0)]
-    return _chart(table, title=title, width=300, height=110).mark_bar(color=color).encode(*channels)
-
-
-def _equal_scales(points: pl.DataFrame, fields: list[Field]) -> list[list[float] | None]:
-    if points.is_empty() or any(field.dtype.is_temporal() for field in fields):
-        return [None, None]
-    values = points.select("x", "y").to_numpy()
-    lows, highs = values.min(axis=0), values.max(axis=0)
-    reach = 0.53 * float((highs - lows).max()) or 1.0
-    return [[middle - reach, middle + reach] for middle in ((lows + highs) / 2).tolist()]
+    return [pairs[arguments.choice(argument, name, pairs)] for name in chosen]

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 import vl_convert
+from scipy import stats
 from ways import INF, NAN, close
 
 import polars_scale as ps
@@ -97,3 +98,115 @@ def test_names_and_keys_stay_text():
             "th",
             "td",
         }
+
+
+def test_titles_name_the_steps():
+    frame = FRAME[:200].with_columns(g=y % 2)
+    exprs = [x.scale.boxcox().scale.minmax(), y.scale.zscore().over("g")]
+    assert {"after boxcox, minmax", "after zscore by g"} <= texts(plot.histograms(frame, exprs))
+    assert "after zscore" in texts(plot.scatter(frame, pl.all().scale.zscore(), "x", "y"))
+
+
+def test_many_columns_make_a_grid():
+    chart = plot.histograms(
+        pl.DataFrame(VALUES[:600].reshape(20, 30)), pl.all().scale.log(), bars=3
+    )
+    svg = ElementTree.fromstring(vl_convert.vegalite_to_svg(chart.to_dict()))
+    assert max(float(svg.get(side)) for side in ("width", "height")) < 2000
+
+
+def titles(chart):
+    return dict(panel["title"]["text"].split(": ") for panel in chart.to_dict()["concat"])
+
+
+def test_compare_gives_the_skew_of_each_candidate():
+    values = VALUES[:2000]
+    chart = plot.compare(pl.LazyFrame({"x": [*values, None, NAN, INF]}), "x")
+    expected = {
+        "as it is": values,
+        "winsorize": values.clip(*np.quantile(values, [0.01, 0.99])),
+        "log": np.log(values),
+        "log1p": np.log1p(values),
+        "boxcox": stats.boxcox(values)[0],
+        "yeojohnson": stats.yeojohnson(values)[0],
+    }
+    found = titles(chart)
+    assert list(found) == [*expected, 'quantile(output="normal")']
+    assert [float(found[name].removeprefix("skew ")) for name in expected] == close(
+        [stats.skew(each) for each in expected.values()], abs=0.02
+    )
+    assert f"log: {found['log']}" in texts(chart)
+
+
+@pytest.mark.parametrize(
+    ("least", "logs"),
+    [(0, {"log1p"}), (-0.5, {"log1p", "symlog"}), (-1, {"symlog"}), (-INF, {"symlog"})],
+)
+def test_compare_leaves_out_what_is_undefined(least, logs):
+    found = titles(plot.compare(pl.DataFrame({"x": [3.0, 9, 1, least]}), "x"))
+    assert found.keys() & {"log", "log1p", "symlog", "boxcox"} == logs
+
+
+def test_compare_on_columns_without_a_shape():
+    frame = pl.DataFrame({"flat": [0.1] * 3, "void": [NAN, None, INF], "word": list("abc")})
+    assert set(titles(plot.compare(frame, "flat")).values()) == {"no spread"}
+    with pytest.raises(ValueError, match="'void' has no finite value"):
+        plot.compare(frame, "void")
+    with pytest.raises(TypeError, match="'word' is String"):
+        plot.compare(frame, "word")
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("a\nb", r"a\nb"),
+        ("a\r\u2028\x00", r"a\r\u2028\x00"),
+        ("end\\", "end\\"),
+        (r"C:\users", r"C:\users"),
+        (r"\"+(", r"\"+("),
+        ("constructor", "constructor"),
+        ("__proto__", "__proto__"),
+    ],
+)
+def test_odd_names_and_values_render(name, shown):
+    frame = pl.DataFrame({name: [1, 2, 4], "x": [3, 1, 2], "k": [name] * 3})
+    exprs = [pl.nth(0).scale.minmax(), x.scale.bin(2, labels=[name, "other"]).over("k")]
+    for chart in (
+        plot.histograms(frame, exprs),
+        plot.scatter(frame, exprs, name, "x", color="k"),
+        plot.scatter(frame, exprs, name, "x", color=name),
+        plot.scores(ps.score_features(frame, "x")),
+        plot.compare(frame, name, bars=2),
+    ):
+        assert shown in texts(chart)
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ([dt.timedelta(hours=2)] * 12, "2:00:00"),
+        ([dt.timedelta(hours=i) for i in range(12)], "c (seconds)"),
+        ([dt.date(2000 + i, 1, 1) for i in range(12)], "c"),
+        ([NAN, INF, None, *map(float, range(9))], "c"),
+        ([[1, 2]] * 12, "[1, 2]"),
+        ([{"a": 1}] * 12, "{'a': 1}"),
+        ([b"\xff"] * 12, r"b'\xff'"),
+    ],
+)
+def test_any_column_can_be_the_color(values, shown):
+    frame = FRAME[:12].with_columns(c=pl.Series(values))
+    assert shown in texts(
+        plot.scatter(frame, (x.scale.log(), y.scale.center()), "x", "y", color="c")
+    )
+
+
+def test_points_without_a_color_are_still_drawn():
+    frame = FRAME[:20].with_columns(c=pl.Series([None, NAN, *map(float, range(18))]))
+    chart = plot.scatter(frame, pl.col("x", "y").scale.center(), "x", "y", color="c")
+    assert vl_convert.vegalite_to_svg(chart.to_dict()).count('roledescription="circle"') == 40
+
+
+def test_decimals_are_drawn_at_their_value():
+    frame = pl.DataFrame({"x": [1.5, 2.5], "y": [1, 2]}).cast({"x": pl.Decimal(5, 2)})
+    before, _ = tables(plot.scatter(frame, pl.all().scale.center(), "x", "y"))
+    assert [point["x"] for point in before] == [1.5, 2.5]

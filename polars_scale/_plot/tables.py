@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_scale._core import dtypes
 from polars_scale._core.column import Field, named
-from polars_scale._core.numbers import Number
 from polars_scale._fit.evaluate import invertible_steps
 from polars_scale._fit.graph import Column, Step
 from polars_scale._fit.learn import learn_stats
@@ -23,6 +24,10 @@ from polars_scale._transforms.bins import Bin
 
 # More bars or lines than this would merge into a block.
 _MOST_MARKS = 200
+# A power runs as several steps, but the user wrote one.
+_INNER_STEPS = ("boxcox_domain", "standardize")
+
+Ticks = TypeVar("Ticks", NDArray[np.float64], pl.Series)
 
 
 def origin_of(column: Column) -> Column | None:
@@ -34,8 +39,21 @@ def origin_of(column: Column) -> Column | None:
     return column.renamed(str(column.origin))
 
 
+def steps_of(column: Column) -> str:
+    """Name the steps that make a one-to-one output, as in "log, zscore by store"."""
+    names, keys = list[str](), dict[str, None]()
+    while (step := column.step) is not None:
+        if step.transform.name not in _INNER_STEPS:
+            names.insert(0, step.transform.name)
+        keys.update({key.field.name: None for key in step.groups.keys} if step.groups else {})
+        column = step.inputs[0]
+    return ", ".join(names) + (f" by {', '.join(keys)}" if keys else "")
+
+
 @dataclass(frozen=True)
 class Bars:
+    """The counts of one histogram."""
+
     field: Field
     table: pl.DataFrame
     """`count`, with either `start` and `end` or a `label`."""
@@ -70,7 +88,7 @@ def _counts(column: Column, values: Sequence[object]) -> Asking[list[int]]:
     return [found.get(value, 0) for value in values]
 
 
-def axis_values(ticks: Number, dtype: pl.DataType) -> Number:
+def axis_values(ticks: Ticks, dtype: pl.DataType) -> Ticks:
     """Convert to what the axis shows: epoch milliseconds, seconds or hours for temporal dtypes."""
     if not dtype.is_temporal():
         return ticks
