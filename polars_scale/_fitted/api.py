@@ -3,8 +3,7 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from functools import cache
-from pathlib import Path
+from functools import partial
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -13,6 +12,7 @@ from polars_scale._core import arguments
 from polars_scale._core.engine import many_small_objects
 from polars_scale._fit import saved
 from polars_scale._fit.deferred import deferred
+from polars_scale._fit.files import local_path
 from polars_scale._fit.fitted import Fitted
 from polars_scale._fit.learn import Learner, recipes_of
 from polars_scale._fit.parts import Data, Parts
@@ -98,20 +98,18 @@ def fit_transform(
                 return result
         parts = Parts(frame)
         learner = Learner(recipes, parts.schema, {})
-
-    def transformed() -> Frame:
-        reader = Reader(parts, progress=progress)
-        queries = Queries(learner.learn(reader, pool=False), "raise")
-        return queries.build_forward(parts.schema, set(), reader.computed).with_columns(frame)
-
-    if isinstance(frame, pl.DataFrame):
-        with many_small_objects(frame):
-            return transformed()
-    if learner.outputs_need_data:
-        once = cache(transformed)
-        return deferred(once, lambda: once().collect_schema())
+        if isinstance(frame, pl.DataFrame):
+            return _fit_and_transform(learner, frame, progress=progress)
     planned = {name: column.field.dtype for name, column in learner.planned.items()}
-    return deferred(transformed, pl.Schema({**parts.schema, **planned}))
+    schema = None if learner.outputs_need_data else pl.Schema({**parts.schema, **planned})
+    return deferred(frame, partial(_fit_and_transform, learner, progress=progress), schema)
+
+
+def _fit_and_transform(learner: Learner, frame: Frame, *, progress: bool) -> Frame:
+    parts = Parts(frame)
+    reader = Reader(parts, progress=progress)
+    queries = Queries(learner.learn(reader, pool=False), "raise")
+    return queries.build_forward(parts.schema, set(), reader.computed).with_columns(frame)
 
 
 def load(path: str | os.PathLike[str]) -> Fitted:
@@ -122,4 +120,4 @@ def load(path: str | os.PathLike[str]) -> Fitted:
     ValueError
         If the file is truncated, inconsistent or of a newer format.
     """
-    return Fitted(*saved.read(Path(path).expanduser()))
+    return Fitted(*saved.read(local_path(path)))
