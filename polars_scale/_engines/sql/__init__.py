@@ -1,0 +1,1 @@
+"""Formulas as one SELECT for DuckDB, PostgreSQL or SQLite."""
