@@ -4,15 +4,16 @@ Importing this package adds the `.scale` namespace to expressions and Series.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 if TYPE_CHECKING:
-    from polars_scale._expr.across import interact, normalize_rows, polynomial
-    from polars_scale._expr.expr import ScaleExpr, col, wrap
-    from polars_scale._fit.api import fit, fit_transform, load
-    from polars_scale._fit.fitted import Fitted
+    from polars_scale._core.errors import DataError
+    from polars_scale._fitted.api import fit, fit_transform, load
+    from polars_scale._fitted.fitted import Fitted
+    from polars_scale._namespace.across import interact, normalize_rows, polynomial
+    from polars_scale._namespace.expr import ScaleExpr, col, wrap
     from polars_scale._select.api import (
         score_features,
         select_from_model,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "DataError",
     "Fitted",
     "ScaleExpr",
     "Selection",
@@ -45,10 +47,11 @@ __all__ = [
 
 # Everything loads on first use, as NumPy alone would double the time to import Polars.
 _HOMES = {
-    "_expr.across": ("interact", "normalize_rows", "polynomial"),
-    "_expr.expr": ("ScaleExpr", "col", "wrap"),
-    "_fit.api": ("fit", "fit_transform", "load"),
-    "_fit.fitted": ("Fitted",),
+    "_core.errors": ("DataError",),
+    "_namespace.across": ("interact", "normalize_rows", "polynomial"),
+    "_namespace.expr": ("ScaleExpr", "col", "wrap"),
+    "_fitted.api": ("fit", "fit_transform", "load"),
+    "_fitted.fitted": ("Fitted",),
     "_select.api": (
         "score_features",
         "select_from_model",
@@ -61,7 +64,7 @@ _HOMES = {
 
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name == "plot":
             return import_module(f"{__name__}.plot")
         for home, names in _HOMES.items():
@@ -72,13 +75,19 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted([*__all__, "plot", "__version__"])
 
 
 @pl.api.register_expr_namespace("scale")
 @pl.api.register_series_namespace("scale")
 class _Scale:
-    def __new__(cls, owner: pl.Expr | pl.Series) -> Any:
-        from polars_scale._expr.expr import ExprScale, SeriesScale
+    """Stands in for the two namespaces, so that they too load on first use."""
 
-        return SeriesScale(owner) if isinstance(owner, pl.Series) else ExprScale(owner)
+    def __new__(cls, owner: pl.Expr | pl.Series) -> object:  # type: ignore[misc]
+        if isinstance(owner, pl.Series):
+            from polars_scale._namespace.series import SeriesScale
+
+            return SeriesScale(owner)
+        from polars_scale._namespace.expr import ExprScale
+
+        return ExprScale(owner)

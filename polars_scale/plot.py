@@ -7,16 +7,16 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_scale._core import arguments
-from polars_scale._core.column import is_finite
 from polars_scale._core.extras import require_extra
-from polars_scale._fit.api import fit
-from polars_scale._fit.fitted import Fitted
-from polars_scale._fit.graph import Column
-from polars_scale._fit.parts import AnyFrame
-from polars_scale._fit.schema import check_frame, check_inputs, raise_problems
+from polars_scale._engines.polars.scopes import is_finite
+from polars_scale._fitted.api import fit
+from polars_scale._fitted.fitted import Fitted
+from polars_scale._plan.graph import Column
+from polars_scale._plan.schema import check_frame, check_inputs, raise_problems
 from polars_scale._plot import tables
 from polars_scale._plot.candidates import candidates, skews
 from polars_scale._plot.text import text
+from polars_scale._scan.parts import AnyFrame
 from polars_scale._select.selection import Selection
 
 require_extra("altair", "plot", "polars_scale.plot")
@@ -181,7 +181,7 @@ def _fitted(frame: AnyFrame, scaling: Scaling) -> Fitted:
     check_frame(frame)
     if not isinstance(scaling, Fitted):
         return fit(frame, scaling)
-    check_inputs(scaling._queries.inputs, frame.collect_schema())
+    check_inputs(scaling._inputs, frame.collect_schema())
     return scaling
 
 

@@ -11,12 +11,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_scale._core import arguments
-from polars_scale._core.column import named
 from polars_scale._core.extras import require_extra
-from polars_scale._expr.expr import as_exprs, wrap
-from polars_scale._fit.api import fit
-from polars_scale._fit.fitted import Fitted
-from polars_scale._fit.schema import raise_problems
+from polars_scale._engines.polars.scopes import named
+from polars_scale._fitted.api import fit
+from polars_scale._fitted.fitted import Fitted
+from polars_scale._namespace.expr import wrap
+from polars_scale._plan.recipe import as_exprs
+from polars_scale._plan.schema import raise_problems
 
 require_extra("sklearn", "sklearn", "polars_scale.sklearn")
 

@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, settings
 from polars.io.plugins import register_io_source
 from ways import WAYS
 
-from polars_scale._fit import passes
+from polars_scale._scan import passes
 
 settings.register_profile(
     "quick",

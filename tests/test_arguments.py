@@ -21,7 +21,7 @@ BAD_CALLS = [
     ("bin(True)", TypeError, "got True"),
     ("bin(2.5)", TypeError, "got 2.5"),
     ("bin([])", ValueError, "inner edges, got 0"),
-    ("bin([2, 1])", ValueError, r"strictly increasing edges, got \[2, 1\]"),
+    ("bin([2, 1])", ValueError, r"increasing edges, got \[2, 1\]"),
     ("bin([1, inf - inf])", ValueError, "got nan"),
     ("bin([1], method='quantile')", ValueError, "must be a count"),
     ("bin(method='equal')", ValueError, "'uniform', 'quantile', 'kmeans', got 'equal'"),

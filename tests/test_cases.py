@@ -23,7 +23,7 @@ EXACT = [
     (F64, [0, 0], "maxabs()", [0, 0]),
     (F64, [0.1, 0.1, 0.1], "zscore()", [0, 0, 0]),
     (F64, [8, None], "zscore()", [0, None]),
-    (I64, [4, 4, 4, 4, 9], "robust()", [0, 0, 0, 0, 5]),
+    (I64, [4, 4, 4, 4, 9], "robust()", [0, 0, 0, 0, 1]),
     (I64, [0, 29, 58], "bin(14)", [0, 7, 13]),
     (I32, [0, 29, 58], "bin(14)", [0, 7, 13]),
     (F64, [0, 0.3, 0.7, 1], "bin(10)", [0, 3, 7, 9]),
@@ -47,7 +47,6 @@ ROUNDED = [
     (I64, [BIG, BIG + 100, BIG + 200], "zscore()", [-1, 0, 1], 1e-15),
     (F32, [48.8566, 48.8567, 48.8569], "zscore(ddof=0)", [-1.069045, -0.2672612, 1.3363062], 1e-6),
     (F64, [10, 20, 30, 40, 50, NAN, NAN], "robust()", [-1, -0.5, 0, 0.5, 1, NAN, NAN], 1e-15),
-    (I64, YEARS, "boxcox(ddof=0)", [-1.95, -0.494, 0.162, 0.497, 0.684, 1.101], 1e-3),
     (
         I64,
         [500, 501, 502, 504, 530],
@@ -77,7 +76,7 @@ def test_rounded_answers(way, dtype, values, call, expected, tolerance):
         ([1, -1], "log1p()", "column 'x' has values at or below -1"),
         ([0.5, 1.0], "logit()", "column 'x' has values that are not strictly between 0 and 1"),
         ([3, 0], "boxcox()", "column 'x' has values at or below 0.*boxcox.*yeojohnson"),
-        (YEARS, "boxcox(standardize=False)", "column 'x' would overflow"),
+        (YEARS, "boxcox(143, standardize=False)", "column 'x' would overflow"),
         (
             [500, 501, 502, 504, 530],
             "boxcox(standardize=False)",

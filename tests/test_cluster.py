@@ -116,10 +116,10 @@ def test_a_worker_killed_mid_job(client, parts, tmp_path, small_memory):
     ("spoil", "message"),
     [
         (lambda path: path.write_text("not a Parquet file at all"), "PAR1"),
-        (lambda path: path.unlink(), "No such file"),
+        (lambda path: path.unlink(), "No such file.*{}.parquet"),
         (
             lambda path: FRAME.cast({"n": pl.Float64}).drop("g").write_parquet(path),
-            "'n' is Float64 here and Int64.*'g' is absent",
+            r"\(\S*/{}\.parquet\): .*'n' is Float64 here and Int64.*'g' is absent",
         ),
     ],
 )
@@ -128,7 +128,7 @@ def test_a_bad_part_is_named(client, parts, tmp_path, spoil, message, index):
     spoil(tmp_path / f"{index}.parquet")
     with pytest.raises(
         (pl.exceptions.PolarsError, OSError),
-        match=rf"part {index} \(\S*/{index}\.parquet\): .*{message}",
+        match=rf"part {index}.*{message.format(index)}",
     ):
         ps.fit(parts, x.scale.zscore(), executor=client.get_executor())
 
@@ -145,7 +145,7 @@ def test_any_executor_and_parts_without_columns():
 
 
 def test_tasks_are_submitted_only_a_little_ahead(monkeypatch):
-    monkeypatch.setattr("polars_scale._fit.parts.BYTES_AHEAD", 1)
+    monkeypatch.setattr("polars_scale._scan.parts.BYTES_AHEAD", 1)
     waiting, most = set(), []
 
     class Finished(Future):

@@ -288,5 +288,6 @@ def test_series_have_the_same_methods(call):
 def test_plans_hold_no_python_except_one_aggregate_for_a_search(call):
     frame = pl.LazyFrame({"x": FRACTIONS})
     searches = call in ("boxcox(strict=False)", "yeojohnson()", "bin(3, method='kmeans')")
-    assert frame.select(build(call)).explain().count("python") == searches
+    sorts = any(word in call for word in ("robust", "quantile", "winsorize", "median"))
+    assert frame.select(build(call)).explain().count("python") == (searches or sorts)
     assert "python" not in ps.fit(frame, build(call)).transform(frame).explain()

@@ -9,7 +9,7 @@ from polars.exceptions import InvalidOperationError
 from polars.testing import assert_frame_equal
 
 import polars_scale as ps
-from polars_scale._fit.deferred import deferred, fitting_once
+from polars_scale._fitted.deferred import deferred, fitting_once
 
 x, y = pl.col("x"), pl.col("y")
 ROWS = pl.DataFrame({"x": [0, 2, 4, 8], "y": [1, 2, 3, 4], "g": ["a", "a", "b", "b"]})

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import polars_scale as ps
-from polars_scale._fit.files import local_path
+from polars_scale._core.files import local_path
 
 FRAME = pl.DataFrame({"x": [0, 1, 2, 4]})
 FITTED = ps.fit(FRAME, pl.col("x").scale.minmax())

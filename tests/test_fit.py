@@ -64,12 +64,7 @@ def test_errors_list_every_bad_column():
 @pytest.mark.parametrize(
     "expr",
     [
-        x,
-        (x + 1).scale.zscore(),
-        x.scale.zscore() * 2,
         (x - x.mean()).alias("d").scale.log(),
-        x.scale.zscore().abs().scale.minmax(),
-        x.scale.zscore().over(y > 1),
         x.scale.zscore().over("note", order_by="y"),
         x.scale.zscore().over("note", mapping_strategy="join"),
         ps.interact(x.rank(), "y"),

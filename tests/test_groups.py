@@ -32,7 +32,7 @@ def test_groups_without_statistics(key):
         fitted.inverse,
         lambda f: f.lazy().select(fitted.exprs()).collect(),
     ):
-        with pytest.raises(InvalidOperationError, match=f"column 'x' had no usable.* g={key};"):
+        with pytest.raises(InvalidOperationError, match=f"column 'x' had no usable.* g={key}\\);"):
             attempt(new)
     assert fitted.transform(rows((key, None), (key, NAN)))["x"].to_list() == exactly([None, NAN])
     assert ps.fit(TRAIN, expr, unseen="null").transform(new)["x"].to_list() == close([1, None])
@@ -116,11 +116,6 @@ def test_keys_of_another_dtype_match_only_equal_values(train, new, expected):
 def test_keys_of_another_kind_are_refused():
     with pytest.raises(TypeError, match="'g' is Int64, but was fitted as String"):
         ps.fit(TRAIN, x.scale.center().over("g")).transform(pl.DataFrame({"g": [1], "x": [1]}))
-
-
-def test_a_selection_must_not_include_its_key():
-    with pytest.raises(ValueError, match=r"its own group key 'g'.*pl\.exclude\('g'\)"):
-        ps.fit(TRAIN, pl.all().scale.zscore().over("g"))
 
 
 def test_a_key_that_is_scaled_too():

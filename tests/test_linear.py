@@ -49,7 +49,7 @@ def test_zscore_matches_exact_arithmetic(series, way, ddof):
 def test_robust_and_winsorize_match_exact_quantiles(series, way):
     values = usable(series)
     lower, median, upper = (quantile(values, Fraction(n, 10)) for n in (1, 5, 7))
-    spread = upper - lower or 1
+    spread = upper - lower or max(values) - min(values) or 1
     found = where_usable(series, scaled(way, "robust(quantiles=(0.1, 0.7))", series))
     tolerance = slack(series, spread)
     assert found == close([(v - median) / spread for v in values], rel=tolerance, abs=tolerance)

@@ -10,8 +10,8 @@ from polars.testing import assert_frame_equal
 from ways import INF, NAN, build, close
 
 import polars_scale as ps
-from polars_scale._fit import progress
-from polars_scale._stats import brackets
+from polars_scale._scan import progress
+from polars_scale._statistics import brackets
 
 x = pl.col("x")
 ROWS = 150_000
@@ -68,7 +68,7 @@ def test_brackets_give_the_ranks_or_decline(short_brackets):
 
 def test_narrowing_takes_as_many_rounds_as_it_needs(small_memory, monkeypatch, counted):
     for module in ("ranks", "ordered"):
-        monkeypatch.setattr(f"polars_scale._stats.{module}.sample_size", lambda _: 16)
+        monkeypatch.setattr(f"polars_scale._statistics.{module}.sample_size", lambda _: 16)
     source, reads = counted(pl.DataFrame({"x": NORMAL}))
     median = ps.fit(source, x.scale.impute("median")).stats["value"][-1]
     assert median == pytest.approx(np.median(NORMAL), rel=1e-15)

@@ -11,7 +11,8 @@ from sklearn.preprocessing import QuantileTransformer
 from ways import WAYS, build, close, scaled
 
 import polars_scale as ps
-from polars_scale._transforms.elementary import normal_quantile
+from polars_scale._engines.polars.query import Query
+from polars_scale._formula.nodes import Input
 
 ways = st.sampled_from(list(WAYS.values()))
 
@@ -56,7 +57,8 @@ def test_agrees_with_scikit_learn(way):
 def test_the_normal_score_holds_for_a_trillion_rows():
     tails = np.logspace(-12.4, -0.3, 3000)
     levels = np.concatenate([tails, 1 - tails, [0.5]])
-    found = pl.DataFrame({"p": levels}).select(normal_quantile(pl.col("p"), lambda expr: expr))
+    query = Query({"score": Input("p", pl.Float64()).apply("normal_score")})
+    found = query.select(pl.LazyFrame({"p": levels})).collect()
     np.testing.assert_allclose(found.to_series(), special.ndtri(levels), rtol=0, atol=1e-9)
 
 

@@ -73,7 +73,7 @@ def test_a_file_saved_again_by_an_editor(path, encoding):
 @pytest.mark.parametrize(
     ("keys", "value", "message"),
     [
-        (["version"], 2, "version 2 is newer.*upgrade"),
+        (["version"], 3, "version 3 is newer.*upgrade"),
         (["format"], "other", "not a polars_scale fit"),
         (["unseen"], "global", "`global` does not match"),
         (["inputs", "x"], "read_csv", "unknown dtype 'read_csv'"),
@@ -86,7 +86,7 @@ def test_a_file_saved_again_by_an_editor(path, encoding):
         (["steps", 3, "statistics", "edges", 0], [1, 2], "'edges' has the wrong length"),
         (["steps", 4, "statistics", "deviation"], -1, "'deviation' is negative"),
         (["steps", 4, "statistics"], {}, "its statistics are"),
-        (["steps", 4], {}, "'transform' is missing"),
+        (["steps", 4], {}, r"missing required field `transform` - at `\$.steps\[4\]`"),
         (["outputs", 0, "step"], -1, "no step -1"),
         (["outputs", 0, "name"], "z", "duplicate output names"),
         (["groups", 0, 0, "values", 1], "a", "listed twice"),

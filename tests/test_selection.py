@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 from ways import close
 
 import polars_scale as ps
-from polars_scale._stats.comoments import CoMomentsProbe
+from polars_scale._statistics.comoments import Products
 
 RANDOM = np.random.default_rng(9)
 ROWS, NAMES = 3000, list("abcdefgh")
@@ -74,7 +74,7 @@ def test_missing_features_count_as_their_mean(model, small_memory):
 
 
 def test_stepwise_scores_are_held_out_errors(small_memory):
-    table, folds = with_gaps(), CoMomentsProbe(0, folds=4, seed=3)._folds(0, ROWS)
+    table, folds = with_gaps(), Products(0, folds=4, seed=3)._folds(0, ROWS)
     assert np.bincount(folds.astype(int)).tolist() == [ROWS // 4] * 4
 
     def error(names):
@@ -222,7 +222,7 @@ def test_where_integers_stop_being_classes(select, values, rows, like, dtype, of
 
 @pytest.mark.parametrize("classes", [False, True])
 def test_every_backward_step_removes_the_feature_that_is_missed_least(classes):
-    table, folds = X[:200].copy(), CoMomentsProbe(0, folds=3)._folds(0, 200)
+    table, folds = X[:200].copy(), Products(0, folds=3)._folds(0, 200)
     table[:, 5] = table[:, 0] + 1e-4 * table[:, 5]
     labels = np.digitize(Y[:200], [-2, 2])
     target = np.eye(3)[labels] if classes else Y[:200]

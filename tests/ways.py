@@ -2,13 +2,11 @@
 
 import math
 import pickle
-from unittest import mock
 
 import polars as pl
 import pytest
 
 import polars_scale as ps
-from polars_scale._fit import stacking
 
 NAN, INF = math.nan, math.inf
 
@@ -39,9 +37,8 @@ def _fitted(frame, expr):
     return ps.fit(frame, expr).transform(frame)
 
 
-def _stacked(frame, expr):
-    with mock.patch.object(stacking, "LEAST_COLUMNS_TO_FIT", 1):
-        return ps.fit_transform(frame, expr)
+def _fitted_lazily(frame, expr):
+    return ps.fit(frame, expr).transform(frame.lazy()).collect()
 
 
 def _in_parts(frame, expr):
@@ -57,9 +54,10 @@ WAYS = {
     "over": _by_group(_eager),
     "streaming-over": _by_group(_lazy("streaming")),
     "fitted": _fitted,
+    "fitted-lazy": _fitted_lazily,
     "fitted-over": _by_group(_fitted),
     "fit_transform": lambda frame, expr: ps.fit_transform(frame.lazy(), expr).collect(),
-    "stacked": _stacked,
+    "numpy": ps.fit_transform,
     "parts": _in_parts,
     "parts-over": _by_group(_in_parts),
 }

@@ -38,10 +38,9 @@ def enumerate_ragged(sizes: Integers) -> tuple[Integers, Integers]:
     return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
 
 
-def to_integers(floats: Floats) -> Array:
+def to_integers(floats: Array) -> Array:
     """Convert whole floats of any size to Python integers."""
-    integers: Array = np.frompyfunc(int, 1, 1)(floats)
-    return integers
+    return np.asarray(np.frompyfunc(int, 1, 1)(floats))
 
 
 def to_series(values: Array) -> pl.Series:

@@ -11,11 +11,15 @@ NANOSECONDS_PER_DAY = 86_400 * 10**9
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
 
 # Sets of classes, as the tests below run for every node and every column of a wide frame.
-_FLOATS = {pl.Float16: 2.0**-10, pl.Float32: 2.0**-23, pl.Float64: 2.0**-52}
+_FLOATS: dict[type[pl.DataType], float] = {
+    pl.Float16: 2.0**-10,
+    pl.Float32: 2.0**-23,
+    pl.Float64: 2.0**-52,
+}
 _TEMPORAL = {pl.Date, pl.Datetime, pl.Duration, pl.Time}
 _WHOLE = {pl.Int64, pl.UInt64, *_TEMPORAL}
 _SHORT = {pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32}
-_EPSILONS: dict[type[pl.DataType], float] = {**_FLOATS, pl.Decimal: 2.0**-52}
+_EPSILONS = {**_FLOATS, pl.Decimal: 2.0**-52}
 
 
 def is_number(dtype: pl.DataType) -> bool:

@@ -29,9 +29,8 @@ class Problem(NamedTuple):
 class StatisticError(ValueError):
     """A learned number that later arithmetic cannot use."""
 
-    def __init__(self, problem: Problem, entry: int) -> None:
-        super().__init__(problem, entry)
-        self.problem, self.entry = problem, entry
+    entry = 0
+    """Its place among the groups or columns that were learned together."""
 
-    def __str__(self) -> str:
-        return self.problem.sentence()
+    def renamed(self, old: str, new: str) -> "StatisticError":
+        return StatisticError(str(self).replace(f"column {old!r}", f"column {new!r}", 1))

@@ -17,11 +17,11 @@ class Tile(NamedTuple):
     rows: slice
 
     def series(self, columns: Sequence[pl.Series]) -> pl.Series:
-        """Return the tile's columns end to end."""
+        """Return the tile's columns end to end, without a name that could pass for a pattern."""
         chosen, rows = columns[self.lanes], self.rows
         if len(chosen) > 1:
-            return pl.concat(chosen, rechunk=False)
-        return chosen[0].slice(rows.start, rows.stop - rows.start)
+            return pl.concat(chosen, rechunk=False).alias("")
+        return chosen[0].slice(rows.start, rows.stop - rows.start).alias("")
 
     def read(self, columns: Sequence[pl.Series]) -> tuple[Array, Flags | None]:
         """Return a row for each column, which must not be changed, and where it is null."""

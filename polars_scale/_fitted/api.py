@@ -1,35 +1,33 @@
 """The functions that make a `Fitted`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import get_args
 
 import polars as pl
 
 from polars_scale._core import arguments
-from polars_scale._core.engine import many_small_objects
-from polars_scale._fit import saved
-from polars_scale._fit.deferred import deferred
-from polars_scale._fit.files import local_path
-from polars_scale._fit.fitted import Fitted
-from polars_scale._fit.learn import Learner, recipes_of
-from polars_scale._fit.parts import Data, Parts
-from polars_scale._fit.passes import Reader
-from polars_scale._fit.queries import Queries
-from polars_scale._fit.query import Frame
-from polars_scale._fit.schema import check_frame
-from polars_scale._fit.stacking import StackedLearner, unless_refused
-
-Exprs: TypeAlias = pl.Expr | Iterable[pl.Expr]
+from polars_scale._core.files import local_path
+from polars_scale._engines.program import Forward
+from polars_scale._fitted.apply import Frame, applied, assembled
+from polars_scale._fitted.deferred import Transformed, deferred
+from polars_scale._fitted.fitted import Fitted
+from polars_scale._fitted.learn import Exprs, checked_exprs, learn, plan_on, reading
+from polars_scale._format import document
+from polars_scale._format.layout import Remainder, Unseen
+from polars_scale._plan.schema import check_frame, check_overwrites
+from polars_scale._scan.parts import Data, Parts
+from polars_scale._scan.passes import Reader
 
 
 def fit(
     frame: Data,
     /,
     *exprs: Exprs,
-    unseen: Literal["raise", "null", "global"] = "raise",
+    remainder: Remainder = "keep",
+    unseen: Unseen = "raise",
     executor: Executor | None = None,
     progress: bool = True,
     **named_exprs: pl.Expr,
@@ -43,8 +41,10 @@ def fit(
     frame
         The training rows: a DataFrame, a LazyFrame, or a list of those as parts.
     *exprs, **named_exprs
-        As for `with_columns`. Each is a column or selector and then `.scale` steps, with
-        `.over`, `.alias`, `.name.prefix` and `.name.suffix` among them.
+        As for `with_columns`: `.scale` steps, with row-wise Polars expressions before, between
+        and after them, and `.over` for groups.
+    remainder
+        Whether `transform` keeps the other columns, or returns only the outputs.
     unseen
         What a value gets whose group or column had no usable value in training: an
         error, null, or the statistics of all training rows.
@@ -59,26 +59,27 @@ def fit(
     >>> fitted.transform(pl.DataFrame({"x": [5, 25]}))["x"].to_list()
     [-0.25, 0.75]
     """
-    arguments.choice("unseen", unseen, saved.UNSEEN)
-    recipes, pool, outputs = recipes_of(exprs, named_exprs), unseen == "global", None
-    with many_small_objects(frame):
-        if executor is None and (stacked := StackedLearner.of(frame, recipes)):
-            outputs = unless_refused(stacked.fit, pool)
-        if outputs is None:
-            parts = Parts(frame, executor)
-            reader = Reader(parts, unseen=unseen, progress=progress)
-            outputs = Learner(recipes, parts.schema, {}).learn(reader, pool=pool)
-    return Fitted(outputs, unseen)
+    arguments.choice("unseen", unseen, get_args(Unseen))
+    arguments.choice("remainder", remainder, get_args(Remainder))
+    given = checked_exprs(exprs, named_exprs)
+    with reading(frame, executor, unseen, progress) as reader:
+        outputs = learn(plan_on(reader.parts, unseen=unseen), given, reader, remainder)
+    return Fitted(outputs, unseen, remainder)
 
 
 def fit_transform(
-    frame: Frame, /, *exprs: Exprs, progress: bool = True, **named_exprs: pl.Expr
+    frame: Frame,
+    /,
+    *exprs: Exprs,
+    remainder: Remainder = "keep",
+    progress: bool = True,
+    **named_exprs: pl.Expr,
 ) -> Frame:
     """Learn from a frame and transform it: `with_columns`, in bounded memory.
 
     On a LazyFrame nothing is read until the result is collected or sunk. The statistics
     are then those of all rows, whatever filter or `head` follows. The source is read more
-    than once, so it must give the same rows each time. Only a `onehot` that learns its
+    than once, and one that gives other rows then is an error. Only a `onehot` that learns its
     categories makes asking for the schema fit as well.
 
     The parameters are those of `fit`.
@@ -90,26 +91,28 @@ def fit_transform(
     [0.0, 1.0]
     """
     check_frame(frame)
-    recipes = recipes_of(exprs, named_exprs)
-    with many_small_objects(frame):
-        if isinstance(frame, pl.DataFrame) and (stacked := StackedLearner.of(frame, recipes)):
-            result = unless_refused(stacked.fit_transform)
-            if result is not None:
-                return result
-        parts = Parts(frame)
-        learner = Learner(recipes, parts.schema, {})
-        if isinstance(frame, pl.DataFrame):
-            return _fit_and_transform(learner, frame, progress=progress)
-    planned = {name: column.field.dtype for name, column in learner.planned.items()}
-    schema = None if learner.outputs_need_data else pl.Schema({**parts.schema, **planned})
-    return deferred(frame, partial(_fit_and_transform, learner, progress=progress), schema)
+    arguments.choice("remainder", remainder, get_args(Remainder))
+    given, parts = checked_exprs(exprs, named_exprs), Parts(frame)
+    planner = plan_on(parts)
+    if isinstance(frame, pl.DataFrame):
+        reader = Reader(parts)
+        outputs = learn(planner, given, reader, remainder)
+        kept = reader.sources if remainder == "keep" else {}
+        return assembled(kept, reader.computed(outputs), list(outputs))
+    outputs, others = planner.plan(given), parts.schema if remainder == "keep" else {}
+    check_overwrites(outputs, others.__contains__)
+    schema = pl.Schema({**others, **{name: column.dtype for name, column in outputs.items()}})
+    transform = partial(_fit_and_transform, given, remainder, progress)
+    return deferred(frame, transform, None if planner.waiting else schema)
 
 
-def _fit_and_transform(learner: Learner, frame: Frame, *, progress: bool) -> Frame:
+def _fit_and_transform(
+    exprs: Sequence[pl.Expr], remainder: Remainder, progress: bool, frame: pl.LazyFrame
+) -> Transformed:
     parts = Parts(frame)
-    reader = Reader(parts, progress=progress)
-    queries = Queries(learner.learn(reader, pool=False), "raise")
-    return queries.build_forward(parts.schema, set(), reader.computed).with_columns(frame)
+    outputs = learn(plan_on(parts), exprs, Reader(parts, progress=progress), remainder)
+    program = Forward(outputs, parts.schema, "raise")
+    return Transformed(applied(program, frame, remainder), partial(program.query.explaining, frame))
 
 
 def load(path: str | os.PathLike[str]) -> Fitted:
@@ -120,4 +123,4 @@ def load(path: str | os.PathLike[str]) -> Fitted:
     ValueError
         If the file is truncated, inconsistent or of a newer format.
     """
-    return Fitted(*saved.read(local_path(path)))
+    return Fitted(*document.read(local_path(path)))

@@ -11,20 +11,30 @@ unstable. tests/test_deferred.py checks what is assumed of them.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
 from threading import Lock, get_ident
+from typing import NamedTuple
 from uuid import UUID, uuid4
 
 import polars as pl
 import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
-from polars_scale._core.column import named
+from polars_scale._engines.polars import unstable
+from polars_scale._engines.polars.scopes import named
 
-Fit = Callable[[pl.LazyFrame], pl.LazyFrame]
+
+class Transformed(NamedTuple):
+    """A fit's query, and the context in which its errors are explained."""
+
+    query: pl.LazyFrame
+    explaining: Callable[[], AbstractContextManager[None]]
+
+
+Fit = Callable[[pl.LazyFrame], Transformed]
 
 
 def deferred(source: pl.LazyFrame, fit: Fit, schema: pl.Schema | None) -> pl.LazyFrame:
@@ -58,7 +68,7 @@ class _Stage:
     def output_schema(self) -> pl.Schema:
         if self.schema is None:
             with fitting_once(self.source) as source:
-                self.schema = self.fit(source).collect_schema()
+                self.schema = self.fit(source).query.collect_schema()
         return self.schema
 
     def scan(self, run: UUID | None) -> pl.LazyFrame:
@@ -78,7 +88,7 @@ class _Stage:
         _: int | None,
     ) -> Iterator[pl.DataFrame]:
         with _new_run() as own:
-            query = self._fitted(outer if outer in _open_runs else own)
+            query, explaining = self._fitted(outer if outer in _open_runs else own)
             if rows is not None:
                 query = query.head(rows)
             if predicate is not None:
@@ -86,16 +96,17 @@ class _Stage:
             if columns is not None:
                 # Polars counts rows by asking for no columns, and an empty `select` has no rows.
                 query = query.select(map(named, columns)) if columns else query.drop(cs.all())
-            yield from query.collect_batches()
+            with explaining():
+                yield from unstable.batches(query)
 
-    def _fitted(self, run: UUID) -> pl.LazyFrame:
+    def _fitted(self, run: UUID) -> Transformed:
         shared = _open_runs.get(run, {}).setdefault(self.key, _Shared())
         with shared.lock:
-            if shared.query is None:
-                query = self.fit(_within(run, self.source))
-                _check_columns(self.output_schema(), query.collect_schema())
-                shared.query = query
-            return shared.query
+            if shared.fitted is None:
+                fitted = self.fit(_within(run, self.source))
+                _check_columns(self.output_schema(), fitted.query.collect_schema())
+                shared.fitted = fitted
+            return shared.fitted
 
 
 class _Node:
@@ -124,7 +135,7 @@ class _Node:
 class _Shared:
     """A stage's fitted query, for all the passes of one run."""
 
-    query: pl.LazyFrame | None = None
+    fitted: Transformed | None = None
     lock: Lock = field(default_factory=Lock)
 
 

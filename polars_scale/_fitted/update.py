@@ -1,55 +1,69 @@
 """Merging the statistics of new rows into a fit."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from copy import copy
 
-import numpy as np
-import polars as pl
-
-from polars_scale._fit.graph import Column, Groups, Step, steps_behind
-from polars_scale._fit.learn import learn_groups, learn_stats
-from polars_scale._fit.passes import Reader
-from polars_scale._fit.tasks import Asking, together
-from polars_scale._stats.base import Mergeable, stack, take
+from polars_scale._core.arrays import Array
+from polars_scale._fitted.learn import derive_parameters, distinct_keys, subject_of
+from polars_scale._formula.records import Record
+from polars_scale._plan.graph import Column, Groups, Learned, Pool, Step, steps_behind
+from polars_scale._scan.passes import Reader
+from polars_scale._scan.tasks import Asking, together
+from polars_scale._statistics.base import Mergeable
+from polars_scale._statistics.categories import distinct_rows
 from polars_scale._transforms.base import check_names
 
 _REFIT = "fit again on all the rows, as in ps.fit([old, new], ...)"
 
 
 def updated(outputs: Mapping[str, Column], reader: Reader) -> dict[str, Column]:
-    steps = steps_behind(outputs.values())
+    steps = steps_behind(outputs.values(), to_learn=True)
     learned = [step for step in steps if step.statistic is not None]
     for step in learned:
         _check_mergeable(step)
     old_groups = list(dict.fromkeys(step.groups for step in learned if step.groups))
     groups = dict(zip(old_groups, reader.run(together(map(_extended, old_groups))), strict=True))
-    merged = reader.run(together(_merged(step, groups, reader) for step in learned))
-    renewed = dict(zip(learned, merged, strict=True))
+    renewed = _merged(learned, groups, reader)
 
     def relinked(column: Column) -> Column:
         if isinstance(column.origin, str):
             return column
         step, index = column.origin
-        if len(renewed[step].outputs) != len(step.outputs):
+        old, new = step.outputs, renewed[step].outputs
+        if len(new) != len(old) or new[index].dtype != old[index].dtype:
             raise ValueError(
                 f"column {step.field.name!r} has new categories, and later steps read its "
-                f"onehot columns; {_REFIT}"
+                f"{step.transform.name} columns; {_REFIT}"
             )
-        return replace(column, origin=(renewed[step], index))
+        return column._replace(origin=(renewed[step], index))
 
-    for step in steps:
-        renewed[step] = replace(renewed.get(step, step), inputs=tuple(map(relinked, step.inputs)))
+    moved: set[Groups] = set()
+    pools: dict[Pool, Pool] = {}
+    for old in steps:
+        step = renewed.setdefault(old, copy(old))
+        step.inputs = tuple(map(relinked, old.inputs))
+        step.guides = {role: relinked(column) for role, column in old.guides.items()}
+        if step.groups and step.groups not in moved:
+            step.groups.keys = tuple(map(relinked, step.groups.keys))
+            moved.add(step.groups)
+        if old.pool and old.pool not in pools:
+            pools[old.pool] = Pool(tuple(map(relinked, old.pool.columns)))
+        step.pool = old.pool and pools[old.pool]
+        step.name_outputs()
+        derive_parameters([step])
     columns = []
     for name, column in outputs.items():
-        assert not isinstance(column.origin, str)
-        step, index = column.origin
-        if len(renewed[step].outputs) == len(step.outputs):
-            columns.append(relinked(column))
+        if isinstance(column.origin, str):
+            columns.append(column)
+            continue
+        old, index = column.origin
+        if len(renewed[old].outputs) == len(old.outputs):
+            columns.append(renewed[old].outputs[index].renamed(name))
         elif index == 0:
-            prefix, _, suffix = name.partition(step.outputs[0].field.name)
-            columns += [c.renamed(prefix + c.field.name + suffix) for c in renewed[step].outputs]
-    check_names(column.field.name for column in columns)
-    return {column.field.name: column for column in columns}
+            prefix, _, suffix = name.partition(old.outputs[0].name)
+            columns += [c.renamed(prefix + c.name + suffix) for c in renewed[old].outputs]
+    check_names(column.name for column in columns)
+    return {column.name: column for column in columns}
 
 
 def _check_mergeable(step: Step) -> None:
@@ -58,17 +72,16 @@ def _check_mergeable(step: Step) -> None:
         raise ValueError(
             f"{what}: its statistics do not merge, as they depend on every value; {_REFIT}"
         )
-    if earlier := [s for s in steps_behind(step.reads) if s.statistic is not None]:
+    if earlier := [s for s in steps_behind(step.learns_from) if s.statistic is not None]:
         raise ValueError(
             f"{what}: its statistics do not merge, as they depend on those of the "
             f"{earlier[-1].transform.name} step before it; {_REFIT}"
         )
 
 
-def _extended(old: Groups) -> Asking[tuple[Groups, np.ndarray]]:
+def _extended(old: Groups) -> Asking[tuple[Groups, Array]]:
     """Return the old and new groups together, and each one's old number."""
-    new = yield from learn_groups(old.keys)
-    table = pl.concat([old.table, new.table]).unique().sort(pl.all(), nulls_last=True)
+    table = distinct_rows([old.table, (yield from distinct_keys(old.keys))])
     found = table.join(
         old.table.with_row_index("old"),
         on=table.columns,
@@ -80,16 +93,28 @@ def _extended(old: Groups) -> Asking[tuple[Groups, np.ndarray]]:
 
 
 def _merged(
-    step: Step, groups: Mapping[Groups, tuple[Groups, np.ndarray]], reader: Reader
-) -> Asking[Step]:
-    statistic, field, old, extended = step.statistic, step.field, step.stats, None
-    assert isinstance(statistic, Mergeable)
-    if step.groups is not None:
-        extended, rows = groups[step.groups]
-        old = take(stack(old, statistic.neutral(field)), rows)
-    scopes = [extended, None] if step.pooled else [extended]
-    new = yield from together(learn_stats(reader, statistic, step.inputs[0], g) for g in scopes)
-    pooled = statistic.combine(field, step.pooled, new[1]) if step.pooled else None
-    return replace(
-        step, stats=statistic.combine(field, old, new[0]), groups=extended, pooled=pooled
-    )
+    steps: list[Step], groups: Mapping[Groups, tuple[Groups, Array]], reader: Reader
+) -> dict[Step, Step]:
+    """Return a copy of each step, with the statistics of the old and new rows together."""
+
+    def merge(old: Step, like: Step) -> Asking[Step]:
+        statistic, step, stats = old.statistic, copy(old), old.stats
+        assert isinstance(statistic, Mergeable)
+        if old.groups is not None:
+            step.groups, rows = groups[old.groups]
+            stats = stats.followed_by(statistic.neutral(old.field))[rows]
+        subject = subject_of([like])._replace(groups=step.groups)
+        new: Record = yield from reader.learn(statistic, subject)
+        assert old.learned is not None
+        total = old.learned.rows and old.learned.rows + (reader.rows or 0)
+        stats = statistic.combine(old.field, stats, new)
+        step.learned, step.lane = Learned(stats, 1, total, old.learned.is_verbatim), 0
+        return step
+
+    # A twin reads the same columns as its step, since no step before them learns.
+    pairs = [(step, step) for step in steps] + [(s.ungrouped, s) for s in steps if s.ungrouped]
+    found = reader.run(together(merge(*pair) for pair in pairs))
+    twins = iter(found[len(steps) :])
+    for step in found[: len(steps)]:
+        step.ungrouped = step.ungrouped and next(twins)
+    return dict(zip(steps, found, strict=False))

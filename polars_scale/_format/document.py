@@ -1,218 +1,292 @@
-"""The saved format: JSON of names and numbers, described in docs/format.md."""
+"""A fit as JSON of names and numbers, and back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 import polars as pl
 
-from polars_scale._core import arguments
-from polars_scale._core.column import Field
-from polars_scale._core.ladder import Ragged, enumerate_ragged
-from polars_scale._fit import json_values as values
-from polars_scale._fit.files import whole_file
-from polars_scale._fit.graph import Column, Groups, Step, inputs_behind, steps_behind
-from polars_scale._fit.json_values import expect
-from polars_scale._stats.base import Stats
-from polars_scale._transforms.base import TRANSFORMS, check_names
+from polars_scale._core.files import whole_file
+from polars_scale._format import migrations, values
+from polars_scale._format.layout import (
+    FORMAT,
+    VERSION,
+    Document,
+    Remainder,
+    SavedColumn,
+    SavedStep,
+    Statistics,
+    Unseen,
+)
+from polars_scale._format.values import SavedDtype, expect
+from polars_scale._formula.records import Record
+from polars_scale._plan.graph import (
+    Column,
+    Groups,
+    Learned,
+    Pool,
+    Step,
+    inputs_behind,
+    steps_behind,
+)
+from polars_scale._plan.parameters import frozen
+from polars_scale._transforms.base import TRANSFORMS, AnyTransform, check_names
 
-FORMAT, VERSION = "polars_scale", 1
-UNSEEN = ("raise", "null", "global")
-
-_ASCENDING = (("min", "max"), ("lower", "upper"))
+T = TypeVar("T")
 
 
-def write(path: Path, outputs: Mapping[str, Column], unseen: str) -> None:
-    text = json.dumps(encode(outputs, unseen), indent=1, ensure_ascii=False, allow_nan=False)
+class Contents(NamedTuple):
+    """All that a `Fitted` is made of."""
+
+    outputs: Mapping[str, Column]
+    unseen: Unseen
+    remainder: Remainder
+
+
+def write(path: Path, contents: Contents) -> None:
+    text = json.dumps(encode(contents), indent=1, ensure_ascii=False, allow_nan=False)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: there is no folder {path.parent}")
     with whole_file(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
 
 
-def read(path: Path) -> tuple[dict[str, Column], str]:
+def read(path: Path) -> Contents:
     content = path.read_bytes()
     try:
         return decode(json.loads(content, object_pairs_hook=_without_repeats))
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ValueError(
-            f"cannot load {path}: it is truncated, or not valid JSON ({error})"
-        ) from error
-    except KeyError as error:
-        raise ValueError(f"cannot load {path}: the entry {error} is missing") from error
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        pl.exceptions.PolarsError,
-    ) as error:
+        problem = f"it is truncated, or not valid JSON ({error})"
+        raise ValueError(f"cannot load {path}: {problem}") from error
+    except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from error
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     entries = dict(pairs)
     if len(entries) < len(pairs):
-        raise ValueError(f"an entry is repeated among {[key for key, _ in pairs]}")
+        raise ValueError(f"an entry is repeated among {[key for key, _ in pairs][:20]}")
     return entries
 
 
-def encode(outputs: Mapping[str, Column], unseen: str) -> dict[str, Any]:
-    steps = {step: i for i, step in enumerate(steps_behind(outputs.values()))}
+def encode(contents: Contents) -> object:
+    outputs = list(contents.outputs.values())
+    steps = {step: i for i, step in enumerate(steps_behind(outputs, to_learn=True))}
     groups = {g: i for i, g in enumerate(dict.fromkeys(s.groups for s in steps if s.groups))}
+    pools = {p: i for i, p in enumerate(dict.fromkeys(s.pool for s in steps if s.pool))}
+    inputs = inputs_behind(outputs, to_learn=True)
 
-    def column(of: Column) -> dict[str, Any]:
+    def column(of: Column, labels: pl.Series | None = None) -> SavedColumn:
+        saved = SavedColumn(
+            of.name, values=None if labels is None else values.encode_labels(labels)
+        )
         if isinstance(of.origin, str):
-            return {"name": of.field.name, "input": of.origin}
-        return {"name": of.field.name, "step": steps[of.origin[0]], "output": of.origin[1]}
+            saved.input, own = of.origin, inputs[of.origin]
+        else:
+            step, saved.output = of.origin
+            saved.step, own = steps[step], step.outputs[saved.output].dtype
+        saved.dtype = None if own == of.dtype else values.encode_dtype(of.dtype)
+        return saved
 
-    def statistics(stats: Stats, *, by_group: bool) -> dict[str, Any]:
-        encoded = {name: values.encode_statistic(found) for name, found in stats.items()}
-        return encoded if by_group else {name: only for name, (only,) in encoded.items()}
-
-    def step(of: Step) -> dict[str, Any]:
+    def statistics(of: Step) -> Statistics:
+        kinds = {field.name: field.type for field in fields(of.stats)}
+        encoded = {name: values.encode_statistic(entry) for name, entry in of.stats.items()}
         return {
-            "transform": of.transform.name,
-            "options": {k: values.encode_value(v) for k, v in of.transform.options.items()},
-            "columns": [column(read) for read in of.inputs],
-            "groups": groups[of.groups] if of.groups else None,
-            "statistics": statistics(of.stats, by_group=of.groups is not None),
-            "global": statistics(of.pooled, by_group=False) if of.pooled else None,
+            n: e if of.groups and values.is_by_group(kinds[n]) else e[0] for n, e in encoded.items()
         }
 
-    inputs = inputs_behind(outputs.values())
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "unseen": unseen,
-        "inputs": {name: values.encode_dtype(dtype) for name, dtype in inputs.items()},
-        "outputs": [column(output) for output in outputs.values()],
-        "steps": [step(each) for each in steps],
-        "groups": [
-            [
-                {**column(k), "values": values.encode_labels(v)}
-                for k, v in zip(g.keys, g.table, strict=True)
-            ]
-            for g in groups
-        ],
-    }
+    def step(of: Step) -> SavedStep:
+        return SavedStep(
+            transform=of.transform.name,
+            options=_encode_options(of.transform),
+            columns=list(map(column, of.inputs)),
+            groups=groups[of.groups] if of.groups else None,
+            statistics=statistics(of),
+            ungrouped=statistics(of.ungrouped) if of.ungrouped else None,
+            guides={role: column(guide) for role, guide in of.guides.items()},
+            pool=pools[of.pool] if of.pool else None,
+            rows=of.learned.rows if of.learned else None,
+            verbatim=of.learned is not None and of.learned.is_verbatim,
+        )
 
-
-def decode(document: Any) -> tuple[dict[str, Column], str]:
-    expect(
-        isinstance(document, dict) and document.get("format") == FORMAT,
-        "it is not a polars_scale fit",
+    document = Document(
+        format=FORMAT,
+        version=VERSION,
+        unseen=contents.unseen,
+        inputs={name: values.encode_dtype(dtype) for name, dtype in inputs.items()},
+        outputs=list(map(column, outputs)),
+        steps=list(map(step, steps)),
+        groups=[[column(*pair) for pair in zip(g.keys, g.table, strict=True)] for g in groups],
+        pools=[list(map(column, pool.columns)) for pool in pools],
+        remainder=contents.remainder,
     )
-    version = document["version"]
-    expect(type(version) is int and version >= 1, f"the format version {version!r} is not valid")
+    return msgspec.to_builtins(document)
+
+
+def _encode_options(transform: AnyTransform) -> dict[str, object]:
+    return {name: values.encode_value(value) for name, value in transform.options.items()}
+
+
+def _decode_transform(saved: SavedStep) -> AnyTransform:
+    expect(saved.transform in TRANSFORMS, f"unknown transform {saved.transform!r}")
+    options = {name: values.decode_value(value) for name, value in saved.options.items()}
+    return TRANSFORMS[saved.transform](**options)
+
+
+@contextmanager
+def _reading(entry: str) -> Iterator[None]:
+    """Name the entry in any error that its values cause."""
+    try:
+        with np.errstate(over="ignore"):
+            yield
+    except (ValueError, TypeError, ArithmeticError, pl.exceptions.PolarsError) as error:
+        raise ValueError(f"{entry} is inconsistent: {error}") from error
+
+
+def decode(data: object) -> Contents:
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise ValueError("it is not a polars_scale fit")
+    version = data.get("version")
+    if (
+        isinstance(version, bool)
+        or not isinstance(version, int | float)
+        or version < 1
+        or version % 1
+    ):
+        raise ValueError(f"the format version {version!r} is not valid")
     expect(
         version <= VERSION,
         f"its format version {version} is newer than this release reads ({VERSION}); "
         "upgrade polars_scale",
     )
-    unseen = arguments.choice("unseen", document["unseen"], UNSEEN)
-    reader = _Decoder(document, unseen)
-    for number, step in enumerate(document["steps"]):
-        try:
+    document = msgspec.convert({**data, "version": VERSION}, Document)
+    if version == 1:
+        migrations.from_version_1(document)
+    reader = _Decoder(document)
+    for number, step in enumerate(document.steps):
+        with _reading(f"step {number}"):
             reader.add_step(step)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"step {number} is inconsistent: {error}") from error
-    outputs = [reader.column(output) for output in document["outputs"]]
-    check_names(column.field.name for column in outputs)
-    expect(all(column.step for column in outputs), "an output is not made by a step")
-    expect(len(steps_behind(outputs)) == len(document["steps"]), "a step leads to no output")
-    return {column.field.name: column for column in outputs}, unseen
+    with _reading("`outputs`"):
+        outputs = list(map(reader.column, document.outputs))
+        check_names(column.name for column in outputs)
+    is_used = len(steps_behind(outputs, to_learn=True)) == len(document.steps)
+    expect(is_used, "a step leads to no output")
+    return Contents(
+        {column.name: column for column in outputs}, document.unseen, document.remainder
+    )
 
 
 class _Decoder:
-    def __init__(self, document: dict[str, Any], unseen: str) -> None:
-        self._document, self._unseen = document, unseen
-        self._inputs = {name: values.decode_dtype(d) for name, d in document["inputs"].items()}
+    """Rebuilds the steps in order, each from those before it."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._inputs: dict[str, pl.DataType] = {}
+        for name, saved in document.inputs.items():
+            with _reading(f"the dtype of input {name!r}"):
+                self._inputs[name] = values.decode_dtype(msgspec.convert(saved, SavedDtype))
         self._steps: list[Step] = []
         self._groups: dict[int, Groups] = {}
+        self._pools: dict[int, Pool] = {}
+        self._transforms: dict[str, AnyTransform] = {}
 
-    def column(self, data: dict[str, Any]) -> Column:
-        expect(isinstance(data["name"], str), "a column's name is not a string")
-        if "input" in data:
-            return Column(Field(data["name"], self._inputs[data["input"]]), data["input"])
-        outputs = _item(self._steps, data["step"], "step").outputs
-        found: Column = _item(outputs, data["output"], "output")
-        return found.renamed(data["name"])
+    def column(self, saved: SavedColumn) -> Column:
+        if saved.input is not None:
+            expect(saved.input in self._inputs, f"there is no input {saved.input!r} to refer to")
+            column = Column(saved.name, self._inputs[saved.input], saved.input)
+        else:
+            outputs = _item(self._steps, saved.step, "step").outputs
+            column = _item(outputs, saved.output, "output").renamed(saved.name)
+        return (
+            column
+            if saved.dtype is None
+            else column._replace(dtype=values.decode_dtype(saved.dtype))
+        )
 
-    def add_step(self, data: dict[str, Any]) -> None:
-        expect(data["transform"] in TRANSFORMS, f"unknown transform {data['transform']!r}")
-        options = {name: values.decode_value(value) for name, value in data["options"].items()}
-        transform = TRANSFORMS[data["transform"]](**options)
-        inputs = tuple(map(self.column, data["columns"]))
+    def add_step(self, saved: SavedStep) -> None:
+        # Alike steps share one object, by which the NumPy engine runs them together.
+        if (text := repr((saved.transform, saved.options))) not in self._transforms:
+            self._transforms[text] = _decode_transform(saved)
+        transform, inputs = self._transforms[text], tuple(map(self.column, saved.columns))
         expect(
             len(inputs) == 1 or (inputs and transform.reads_across),
             f"it reads {len(inputs)} columns",
         )
         for column in inputs:
             transform.check(column.field)
-        groups = None if data["groups"] is None else self._groups_at(data["groups"])
-        blank = Step(transform, inputs, {})
-        stats = _statistics(blank, data["statistics"], groups)
-        wants_global = groups is not None and self._unseen == "global"
-        expect(wants_global == (data["global"] is not None), "`global` does not match `unseen`")
-        step = Step(
-            transform,
-            inputs,
-            stats,
-            groups,
-            _statistics(blank, data["global"]) if wants_global else None,
-        )
-        _ = step.parameters
+        step = Step(transform, inputs, transform.statistic(inputs[0].dtype) if inputs else None)
+        step.guides = {role: self.column(guide) for role, guide in saved.guides.items()}
+        transform.check_guides({role: guide.field for role, guide in step.guides.items()})
+        step.groups = None if saved.groups is None else self._groups_at(saved.groups)
+        step.pool = None if saved.pool is None else self._pool_at(saved.pool)
+        wants_global = step.groups is not None and self._document.unseen == "global"
+        expect(wants_global == (saved.ungrouped is not None), "`global` does not match `unseen`")
+        if step.statistic is None:
+            expect(not saved.statistics, f"its statistics are {list(saved.statistics)}, not []")
+            expect(
+                not (step.groups or step.pool or step.guides),
+                "it learns nothing from its groups or guides",
+            )
+        else:
+            expect(step.statistic.by_group or not step.groups, "it does not learn by group")
+            expect(saved.rows is None or saved.rows >= 0, "`rows` is negative")
+            stats = _statistics(step, saved.statistics)
+            step.learned = Learned(stats, rows=saved.rows, is_verbatim=saved.verbatim)
+        if saved.ungrouped is not None:
+            step.ungrouped = Step(transform, inputs, step.statistic)
+            stats = _statistics(step.ungrouped, saved.ungrouped)
+            step.ungrouped.learned = Learned(stats, is_verbatim=saved.verbatim)
+        step.name_outputs()
+        frozen([step])
         self._steps.append(step)
 
     def _groups_at(self, number: int) -> Groups:
         if number not in self._groups:
-            entries = _item(self._document["groups"], number, "list of groups")
+            entries = _item(self._document.groups, number, "list of groups")
             keys = tuple(map(self.column, entries))
             table = pl.DataFrame(
-                values.decode_labels(entry["values"], key.field.dtype).alias(str(i))
+                values.decode_labels(entry.values, key.dtype).alias(str(i))
                 for i, (entry, key) in enumerate(zip(entries, keys, strict=True))
             )
+            expect(keys, "its groups have no key")
             expect(table.is_unique().all(), "a group is listed twice")
             self._groups[number] = Groups(keys, table)
         return self._groups[number]
 
+    def _pool_at(self, number: int) -> Pool:
+        if number not in self._pools:
+            self._pools[number] = Pool(
+                tuple(map(self.column, _item(self._document.pools, number, "pool")))
+            )
+            expect(self._pools[number].columns, "its pool is empty")
+        return self._pools[number]
 
-def _item(items: list[Any], index: Any, what: str) -> Any:
-    expect(
-        type(index) is int and 0 <= index < len(items), f"there is no {what} {index!r} to refer to"
-    )
+
+def _item(items: Sequence[T], index: int | None, what: str) -> T:
+    if index is None or not 0 <= index < len(items):
+        raise ValueError(f"there is no {what} {index!r} to refer to")
     return items[index]
 
 
-@np.errstate(over="ignore")
-def _statistics(step: Step, data: dict[str, Any], groups: Groups | None = None) -> Stats:
-    statistic = step.statistic
-    layout = statistic.layout if statistic else {}
-    expect(data.keys() == layout.keys(), f"its statistics are {list(data)}, not {list(layout)}")
-    stats: Stats = {}
-    for name, kind in layout.items():
-        entries = data[name] if groups else [data[name]]
-        expect(
-            len(entries) == (groups.table.height if groups else 1),
-            f"{name!r} does not match the groups",
-        )
-        stats[name] = found = values.decode_statistic(entries, kind, step.field)
-        if statistic and isinstance(found, Ragged):
-            expect(
-                np.array_equal(found.sizes, statistic.sizes(stats)),
-                f"{name!r} has the wrong length",
-            )
-            later = np.flatnonzero(enumerate_ragged(found.sizes)[1])
-            expect(
-                np.all(found.points[later] - found.points[later - 1] >= 0),
-                f"{name!r} is out of order",
-            )
-    for low, high in _ASCENDING:
-        if low in stats:
-            expect(np.all(stats[high] - stats[low] >= 0), f"{low!r} is above {high!r}")
-    expect(np.all(stats.get("deviation", 0) >= 0), "'deviation' is negative")
+def _statistics(step: Step, data: Statistics) -> Record:
+    assert step.statistic is not None
+    kinds = {field.name: field.type for field in fields(step.statistic.record)}
+    expect(data.keys() == kinds.keys(), f"its statistics are {list(data)}, not {list(kinds)}")
+    entries = {}
+    for name, kind in kinds.items():
+        items = [data[name]]
+        if step.groups and values.is_by_group(kind):
+            found = data[name]
+            if not isinstance(found, list) or len(found) != step.groups.table.height:
+                raise ValueError(f"{name!r} does not match the groups")
+            items = found
+        with _reading(repr(name)):
+            entries[name] = values.decode_statistic(items, kind, step.inputs[0].dtype)
+    stats: Record = step.statistic.record(**entries)
+    step.statistic.validate(stats)
     return stats

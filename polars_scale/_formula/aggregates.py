@@ -5,13 +5,12 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from polars_scale._core.dtypes import BOOLEAN, FLOAT64, INT64
+from polars_scale._core.dtypes import FLOAT64, INT64
 from polars_scale._formula.nodes import Node
 
-Reduction: TypeAlias = Literal["min", "max", "sum", "mean", "std", "count", "sample_varies"]
-"""`sample_varies` tells from a few rows that the spread is far above rounding, or is false."""
+Reduction: TypeAlias = Literal["min", "max", "sum", "mean", "std", "count", "first"]
 
-_DTYPES = {"mean": FLOAT64, "std": FLOAT64, "count": INT64, "sample_varies": BOOLEAN}
+_DTYPES = {"mean": FLOAT64, "std": FLOAT64, "count": INT64}
 
 
 class Aggregate(Node):
@@ -28,7 +27,8 @@ class Solved(Node):
     """A list of structs that Python finds from all the rows, as no expression can.
 
     `solve` gets a List of each group's operands as structs, or of the only operand, and
-    returns one list for each. `dtype` is that of the lists' items.
+    returns one list for each. `dtype` is that of the lists' items. With `is_single`, the value is
+    each list's only item.
     """
 
     __slots__ = ("is_single", "solve")

@@ -1,5 +1,7 @@
 """The functions of several nodes that formulas are written with."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -95,7 +97,9 @@ def require(
     if not isinstance(bad, Known):
         return Require(problem, (result, bad, *shown))
     if bad.array.any():
-        raise StatisticError(problem, int(bad.array.argmax()))
+        error = StatisticError(problem.sentence())
+        error.entry = int(bad.array.argmax())
+        raise error
     return result
 
 
@@ -128,7 +132,7 @@ def converted(values: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Seri
 
 
 def match(table: pl.DataFrame, keys: tuple[Node, ...]) -> Node:
-    """Return the row of `table` that equals the keys, or its height. NaN counts as null."""
+    """Return the row of `table` that equals the keys, or its height."""
     # The few known values are cast, not the many new ones. One that the new dtype cannot
     # hold exactly can match nothing, so it is dropped: 1.5 must not match 1.
     columns, kept = [], np.ones(table.height, bool)
@@ -137,11 +141,15 @@ def match(table: pl.DataFrame, keys: tuple[Node, ...]) -> Node:
         columns.append(cast)
         kept &= is_exact.to_numpy()
     found = pl.DataFrame(columns).with_row_index("row").filter(kept)
-    # Format 1 could hold a NaN group beside the null one, and each still gets its own rows.
-    has_nan = [c.dtype.is_float() and c.is_nan().any() for c in columns]
-    keys = tuple(
-        where(~key.test("is_nan"), key) if dtypes.is_float(key.dtype) and not apart else key
-        for key, apart in zip(keys, has_nan, strict=True)
-    )
+    keys = tuple(map(_missing_as_in, columns, keys))
     rows = np.append(found["row"].to_numpy().astype(np.int64), table.height)
     return Match(found.drop("row"), keys, rows)
+
+
+def _missing_as_in(known_keys: pl.Series, key: Node) -> Node:
+    """Take NaN and null as one key, unless training had both: libraries swap one for the other."""
+    if not dtypes.is_float(key.dtype):
+        return key
+    if not known_keys.is_nan().any():
+        return where(~key.test("is_nan"), key)
+    return key if known_keys.has_nulls() else coalesce(key, Known(math.nan, key.dtype))

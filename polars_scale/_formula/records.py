@@ -17,8 +17,8 @@ from polars_scale._formula.exact import ExactValue, joined
 from polars_scale._formula.functions import look_up
 from polars_scale._formula.nodes import Known, Node, known
 
-Entry: TypeAlias = Node | ExactValue | Breakpoints | pl.Series
-"""A Series is the same for all groups, as categories are."""
+Entry: TypeAlias = Node | ExactValue | Breakpoints | pl.Series | pl.DataFrame
+"""A Series or a table is the same for all groups, as categories are."""
 
 
 @dataclass(eq=False)

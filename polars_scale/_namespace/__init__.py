@@ -1,10 +1,10 @@
 """The methods of `.scale`, shared by expressions and Series."""
 
-from polars_scale._expr.methods.base import Many, One
-from polars_scale._expr.methods.encoding import EncodingMethods
-from polars_scale._expr.methods.linear import LinearMethods
-from polars_scale._expr.methods.logs import LogMethods
-from polars_scale._expr.methods.shape import ShapeMethods
+from polars_scale._namespace.base import Many, One
+from polars_scale._namespace.encoding import EncodingMethods
+from polars_scale._namespace.linear import LinearMethods
+from polars_scale._namespace.logs import LogMethods
+from polars_scale._namespace.shape import ShapeMethods
 
 
 class ScaleMethods(

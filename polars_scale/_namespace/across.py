@@ -5,24 +5,25 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from polars_scale._expr import inline
-from polars_scale._expr.expr import ScaleExpr, as_exprs, recipe_of, remembering
-from polars_scale._expr.recipe import Apply
-from polars_scale._transforms.base import Transform
+from polars_scale._namespace.base import written
+from polars_scale._namespace.expr import ScaleExpr, built
+from polars_scale._plan.recipe import Apply, as_exprs
+from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.products import Interact, NormalizeRows, Polynomial
 
 Columns: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
 
 
-def _across(transform: Transform, **sides: Columns) -> ScaleExpr:
+def _across(transform: AnyTransform, **sides: Columns) -> ScaleExpr:
     exprs = [as_exprs([side]) for side in sides.values()]
     for (name, given), side in zip(sides.items(), exprs, strict=True):
         if not side or any(expr.meta.is_literal() for expr in side):
             raise ValueError(
                 f"`{name}` must be one or more column names or expressions, got {given!r}"
             )
-    recipe = Apply(transform, tuple(tuple(map(recipe_of, side)) for side in exprs))
-    return remembering(inline.across(transform, exprs), recipe)
+    options = {name: value for name, value in transform.options.items() if name != "left"}
+    text = written(f"ps.{transform.name}", tuple(sides.values()), options)
+    return built(Apply(transform, tuple(map(tuple, exprs)), written=text))
 
 
 def polynomial(columns: Columns, degree: int = 2, *, interaction_only: bool = False) -> ScaleExpr:

@@ -1,9 +1,9 @@
 import datetime as dt
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
-from polars_scale._expr.methods.base import Many, Methods, One
-from polars_scale._transforms.bins import Bin
+from polars_scale._namespace.base import Many, Methods, One
+from polars_scale._transforms.bins import Bin, Edge
 from polars_scale._transforms.encode import OneHot
 from polars_scale._transforms.periodic import Cyclic, TimeOfDay
 from polars_scale._transforms.products import Poly
@@ -12,7 +12,7 @@ from polars_scale._transforms.products import Poly
 class EncodingMethods(Methods[One, Many]):
     def bin(
         self,
-        bins: int | Iterable[Any] = 10,
+        bins: int | Iterable[Edge] = 10,
         *,
         method: Literal["uniform", "quantile", "kmeans"] = "uniform",
         closed: Literal["left", "right"] = "left",
@@ -45,7 +45,7 @@ class EncodingMethods(Methods[One, Many]):
 
     def onehot(
         self,
-        categories: Iterable[Any] | None = None,
+        categories: Iterable[object] | None = None,
         *,
         drop_first: bool = False,
         strict: bool = True,

@@ -1,25 +1,40 @@
 """The expression that `.scale` methods return, and the namespaces that make it."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from html import escape
+from typing import Any, TypeAlias
 
 import polars as pl
-from polars.expr.name import ExprNameNameSpace
 
-from polars_scale._expr import inline
-from polars_scale._expr.methods import ScaleMethods
-from polars_scale._expr.recipe import Apply, Recipe, Rename, Source, grouped, last_transform
-from polars_scale._transforms.base import Transform
+from polars_scale._core.limits import MAX_STEPS
+from polars_scale._engines.polars import unstable
+from polars_scale._namespace import ScaleMethods, hooks
+from polars_scale._namespace.base import Guide, guide_exprs
+from polars_scale._plan.recipe import (
+    Apply,
+    Over,
+    Recipe,
+    Rename,
+    Shared,
+    as_exprs,
+    last_step,
+    recipe_of,
+)
+from polars_scale._transforms.base import AnyTransform
+
+Dtype: TypeAlias = pl.DataType | type[pl.DataType]
+Selection: TypeAlias = str | Dtype | Iterable[str] | Iterable[Dtype]
 
 
 class ScaleExpr(pl.Expr):
     """A Polars expression that also remembers its source, steps and groups.
 
-    `over`, `alias`, `name.prefix` and `name.suffix` keep that memory. Any other method
-    returns a plain expression, which `ps.fit` refuses.
+    `over`, `alias`, `name.prefix` and `name.suffix` return one again. Any other method
+    returns a plain expression, in which `ps.fit` still finds the steps.
     """
 
-    _recipe: Recipe
+    _recipe: Recipe | None
 
     @property
     def scale(self) -> "ExprScale":
@@ -31,30 +46,44 @@ class ScaleExpr(pl.Expr):
         return ScaleNames(self)
 
     def alias(self, name: str) -> "ScaleExpr":
-        return remembering(super().alias(name), Rename(recipe_of(self), alias=name))
+        return built(Rename(self, alias=name))
 
+    # The options are Polars' own, whose types it keeps private.
     def over(self, partition_by: Any = None, *more_exprs: Any, **options: Any) -> "ScaleExpr":
-        """Learn the statistics within each group of the keys."""
+        """Learn the statistics within each group of the keys. A selector leaves the keys out."""
         keys = tuple(as_exprs([] if partition_by is None else [partition_by, *more_exprs]))
-        windowed = super().over(keys or None, **options)
-        if options.keys() - {"mapping_strategy"} or set(options.values()) - {"group_to_rows"}:
-            return remembering(windowed, Source(windowed))
-        return remembering(windowed, grouped(recipe_of(self), keys))
+        is_plain = options.keys() <= {"mapping_strategy"} and set(options.values()) <= {
+            "group_to_rows"
+        }
+        if keys and is_plain:
+            return built(Over(self, keys))
+        return wrap(_plain(_without_keys(self, keys)).over(keys or None, **options))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return remembering, (pl.Expr._from_pyexpr(self._pyexpr), recipe_of(self))
+    def __str__(self) -> str:
+        return _spelt(self)
+
+    def __repr__(self) -> str:
+        return f"<ScaleExpr [{self}]>"
+
+    def _repr_html_(self) -> str:
+        return escape(str(self))
+
+    def __reduce__(self) -> tuple[Callable[..., "ScaleExpr"], tuple[object, ...]]:
+        return (built, (self._recipe,)) if self._recipe else (wrap, (_plain(self),))
 
 
-class ScaleNames(ExprNameNameSpace):
+class ScaleNames(unstable.NameMethods):
+    """`ScaleExpr.name`."""
+
     def __init__(self, expr: ScaleExpr) -> None:
         super().__init__(expr)
-        self._recipe = recipe_of(expr)
+        self._owner = expr
 
     def prefix(self, prefix: str) -> ScaleExpr:
-        return remembering(super().prefix(prefix), Rename(self._recipe, prefix=prefix))
+        return built(Rename(self._owner, prefix=prefix))
 
     def suffix(self, suffix: str) -> ScaleExpr:
-        return remembering(super().suffix(suffix), Rename(self._recipe, suffix=suffix))
+        return built(Rename(self._owner, suffix=suffix))
 
 
 class ExprScale(ScaleMethods[ScaleExpr, ScaleExpr]):
@@ -63,55 +92,80 @@ class ExprScale(ScaleMethods[ScaleExpr, ScaleExpr]):
     def __init__(self, expr: pl.Expr) -> None:
         self._expr = expr
 
-    def _one(self, transform: Transform) -> ScaleExpr:
-        recipe = Apply(transform, ((recipe_of(self._expr),),))
-        return remembering(inline.on_each(transform, self._expr), recipe)
+    def _one(self, transform: AnyTransform, **guides: Guide) -> ScaleExpr:
+        previous = last_step(self._expr)
+        depth = previous.depth + 1 if previous else 1
+        if depth > MAX_STEPS:
+            raise ValueError(f"a chain may have {MAX_STEPS} steps; add a stage with Fitted.then")
+        return built(Apply(transform, ((self._expr,),), guide_exprs(guides), depth, self._written))
 
     _many = _one
 
-    def _previous(self) -> Transform | None:
-        return last_transform(recipe_of(self._expr))
+    def _previous(self) -> AnyTransform | None:
+        previous = last_step(self._expr)
+        return previous.transform if previous else None
 
 
-class SeriesScale(ScaleMethods[pl.Series, pl.DataFrame]):
-    """`Series.scale`. Methods with several outputs return a DataFrame."""
-
-    def __init__(self, series: pl.Series) -> None:
-        self._series = series
-
-    def _one(self, transform: Transform) -> pl.Series:
-        return self._many(transform).to_series()
-
-    def _many(self, transform: Transform) -> pl.DataFrame:
-        return self._series.to_frame().select(inline.on_each(transform, pl.all()))
-
-    def _previous(self) -> None:
-        return None
-
-
-def remembering(expr: pl.Expr, recipe: Recipe) -> ScaleExpr:
-    result = ScaleExpr.__new__(ScaleExpr)
-    result._pyexpr, result._recipe = expr._pyexpr, recipe
-    return result
-
-
-def recipe_of(expr: pl.Expr) -> Recipe:
-    return vars(expr).get("_recipe") or Source(pl.Expr._from_pyexpr(expr._pyexpr))
+def built(recipe: Recipe) -> ScaleExpr:
+    """Return the expression that a recipe describes."""
+    if isinstance(recipe, Apply):
+        native = hooks.applied(recipe)
+    elif isinstance(recipe, Over):
+        native = _plain(_without_keys(recipe.expr, recipe.keys)).over(recipe.keys)
+        if recipe_of(recipe.expr):
+            native = unstable.with_dtypes([native], hooks.Hook(recipe, lambda found: found[0][0]))
+    elif isinstance(recipe, Shared):
+        raise NotImplementedError
+    elif recipe.alias is not None:
+        native = _plain(recipe.expr).alias(recipe.alias)
+    else:
+        names = _plain(recipe.expr).name
+        native = names.prefix(recipe.prefix) if recipe.prefix else names.suffix(recipe.suffix)
+    expr = unstable.recast(native, ScaleExpr)
+    # Renaming or grouping a plain expression leaves it plain.
+    expr._recipe = recipe if isinstance(recipe, Apply) or recipe_of(recipe.expr) else None
+    return expr
 
 
-def as_exprs(items: Iterable[Any]) -> list[pl.Expr]:
-    """Flatten expressions, column names and lists of them, as Polars reads its arguments."""
-    exprs = []
-    for item in items:
-        if isinstance(item, str):
-            exprs.append(pl.col(item))
-        elif isinstance(item, pl.Expr):
-            exprs.append(item)
-        elif isinstance(item, Iterable) and not isinstance(item, pl.Series | pl.DataFrame | dict):
-            exprs.extend(as_exprs(item))
-        else:
-            exprs.append(pl.lit(item))
-    return exprs
+def _plain(expr: pl.Expr) -> pl.Expr:
+    return unstable.recast(expr, pl.Expr)
+
+
+def _without_keys(expr: pl.Expr, keys: Iterable[pl.Expr]) -> pl.Expr:
+    """Build the same steps on selections that leave the keys out."""
+    recipe, keys = recipe_of(expr), list(keys)
+    if recipe is None:
+        return expr
+    if not isinstance(recipe, Apply):
+        return built(replace(recipe, expr=_without_keys(recipe.expr, keys)))
+    sides = tuple(
+        tuple(
+            _without_keys(e, keys) if recipe_of(e) else hooks.without(e, keys, "group key")
+            for e in side
+        )
+        for side in recipe.sides
+    )
+    return built(replace(recipe, sides=sides))
+
+
+def _spelt(expr: pl.Expr) -> str:
+    recipe = recipe_of(expr)
+    if recipe is None:
+        return str(_plain(expr)).replace(".pipe_with_dtype()", ".scale.…")
+    if isinstance(recipe, Apply):
+        if recipe.transform.reads_across:
+            return recipe.written
+        return f"{_spelt(recipe.sides[0][0])}.scale.{recipe.written}"
+    if isinstance(recipe, Over):
+        return f"{_spelt(recipe.expr)}.over({', '.join(map(_spelt, recipe.keys))})"
+    if isinstance(recipe, Shared):
+        return f"ps.shared({_spelt(recipe.expr)})"
+    method, text = (
+        ("name.prefix", recipe.prefix) if recipe.prefix else ("name.suffix", recipe.suffix)
+    )
+    if recipe.alias is not None:
+        method, text = "alias", recipe.alias
+    return f"{_spelt(recipe.expr)}.{method}({text!r})"
 
 
 def wrap(expr: pl.Expr) -> ScaleExpr:
@@ -125,10 +179,12 @@ def wrap(expr: pl.Expr) -> ScaleExpr:
     """
     if not isinstance(expr, pl.Expr):
         raise TypeError(f"`expr` must be a Polars expression, got {expr!r}")
-    return remembering(expr, recipe_of(expr))
+    wrapped = unstable.recast(expr, ScaleExpr)
+    wrapped._recipe = recipe_of(expr)
+    return wrapped
 
 
-def col(name: Any, *more_names: Any) -> ScaleExpr:
+def col(name: Selection, *more_names: str | Dtype) -> ScaleExpr:
     """Return `pl.col(...)`, with `.scale` visible to type checkers and editors.
 
     Examples

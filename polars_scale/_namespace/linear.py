@@ -1,7 +1,7 @@
 from typing import Literal
 
-from polars_scale._expr.methods.base import Many, Methods, One
-from polars_scale._transforms import linear
+from polars_scale._namespace.base import Many, Methods, One
+from polars_scale._transforms import linear, repair
 
 
 class LinearMethods(Methods[One, Many]):
@@ -81,7 +81,8 @@ class LinearMethods(Methods[One, Many]):
     def robust(self, *, quantiles: tuple[float, float] = (0.25, 0.75)) -> One:
         """Learn the median and a quantile range, which outliers barely move.
 
-        `(x - median) / (upper - lower)`, as floats. A range of 0 counts as 1.
+        `(x - median) / (upper - lower)`, as floats. Where those two quantiles are tied, it
+        divides by the whole range.
 
         Parameters
         ----------
@@ -92,6 +93,8 @@ class LinearMethods(Methods[One, Many]):
         --------
         >>> pl.Series([10, 20, 30, 40, 1030]).scale.robust().to_list()
         [-1.0, -0.5, 0.0, 0.5, 50.0]
+        >>> pl.Series([4, 4, 4, 4, 17004]).scale.robust().to_list()
+        [0.0, 0.0, 0.0, 0.0, 1.0]
         """
         return self._one(linear.Robust(quantiles))
 
@@ -108,7 +111,7 @@ class LinearMethods(Methods[One, Many]):
         >>> pl.Series([1, 2, 3, 4, 99]).scale.winsorize(quantiles=(0, 0.75)).to_list()
         [1.0, 2.0, 3.0, 4.0, 4.0]
         """
-        return self._one(linear.Winsorize(quantiles))
+        return self._one(repair.Winsorize(quantiles))
 
     def impute(self, fill: Literal["mean", "median"] | float = "mean") -> One:
         """Learn the mean or median, and put it in place of null and NaN.
@@ -125,4 +128,4 @@ class LinearMethods(Methods[One, Many]):
         >>> pl.Series([1.0, None, float("nan"), 3.0]).scale.impute().to_list()
         [1.0, 2.0, 2.0, 3.0]
         """
-        return self._one(linear.Impute(fill))
+        return self._one(repair.Impute(fill))

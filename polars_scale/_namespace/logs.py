@@ -1,6 +1,6 @@
 import math
 
-from polars_scale._expr.methods.base import Many, Methods, One
+from polars_scale._namespace.base import Many, Methods, One
 from polars_scale._transforms import log
 
 
@@ -33,7 +33,7 @@ class LogMethods(Methods[One, Many]):
         >>> pl.Series([0.5, 1024.0]).scale.log2().to_list()
         [-1.0, 10.0]
         """
-        return self.log(2, strict=strict)
+        return self._one(log.Log(strict, 2, 0.0))
 
     def log10(self, *, strict: bool = True) -> One:
         """Take the logarithm to base 10, as floats. Learns nothing. See `log`.
@@ -43,7 +43,7 @@ class LogMethods(Methods[One, Many]):
         >>> pl.Series([1000, 1000000]).scale.log10().to_list()
         [3.0, 6.0]
         """
-        return self.log(10, strict=strict)
+        return self._one(log.Log(strict, 10, 0.0))
 
     def log1p(self, *, strict: bool = True) -> One:
         """Take `log(1 + x)`, as floats that are accurate near 0. Learns nothing.

@@ -1,6 +1,6 @@
 from typing import Literal
 
-from polars_scale._expr.methods.base import Many, Methods, One
+from polars_scale._namespace.base import Many, Methods, One
 from polars_scale._transforms.power import BoxCox, YeoJohnson
 from polars_scale._transforms.quantile import Quantile
 

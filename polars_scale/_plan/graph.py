@@ -1,14 +1,15 @@
 """What a plan is: steps, and the columns that flow between them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
 from polars_scale._formula.operand import Field
-from polars_scale._plan.learned import Learned
-from polars_scale._statistics.base import Role, Statistic
+from polars_scale._formula.records import NOTHING, Record
+from polars_scale._statistics.base import AnyStatistic, Role
 from polars_scale._transforms.base import AnyTransform
 
 Origin: TypeAlias = "str | tuple[Step, int]"
@@ -32,6 +33,11 @@ class Column(NamedTuple):
         return Column(name, self.dtype, self.origin)
 
 
+Guides: TypeAlias = Mapping[Role, Column]
+"""The columns beside the values that a statistic reads, such as weights."""
+NO_GUIDES: Guides = MappingProxyType({})
+
+
 @dataclass(eq=False)
 class Groups:
     """Key columns and, once learned, their values in training. A group's number is its row."""
@@ -40,25 +46,69 @@ class Groups:
     table: pl.DataFrame = field(default_factory=pl.DataFrame)
 
 
-NO_GUIDES: Mapping[Role, Column] = {}
+@dataclass(eq=False)
+class Pool:
+    """Columns whose values are learned from as if they were one."""
+
+    columns: tuple[Column, ...]
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
+class Learned:
+    """The statistics of one step, or of several alike ones without groups, an entry each."""
+
+    stats: Record
+    lanes: int = 1
+    rows: int | None = None
+    """How many rows they were learned from, usable or not. Format 1 does not say."""
+    is_verbatim: bool = False
+    """Whether rounding counts as spread, and no group borrows any, as in a fit of format 1."""
+    parameters: Record | None = None
+    """Those of all the lanes, once they are derived."""
+
+
 class Step:
     """One use of a transform. Planning makes it, and learning fills in `learned`."""
 
-    transform: AnyTransform
-    inputs: tuple[Column, ...]
-    statistic: Statistic | None = None
+    # Defaults on the class keep a step quick to make, which frames of thousands of columns feel.
     groups: Groups | None = None
-    guides: Mapping[Role, Column] = field(default_factory=lambda: NO_GUIDES)
-    """The columns beside the values that the statistic reads, such as weights."""
+    guides: Guides = NO_GUIDES
+    pool: Pool | None = None
     ungrouped: "Step | None" = None
-    """The same step in a chain without groups, whose statistics unseen groups may take."""
+    """The same step in a chain without groups, whose statistics unseen groups take."""
     learned: Learned | None = None
     lane: int = 0
-    """Its place among the alike steps that were learned together, and so share `learned`."""
-    outputs: list[Column] = field(default_factory=list)
+    """Its entry in `learned`."""
+    outputs: Sequence[Column] = ()
+
+    def __init__(
+        self, transform: AnyTransform, inputs: tuple[Column, ...], statistic: AnyStatistic | None
+    ) -> None:
+        self.transform, self.inputs, self.statistic = transform, inputs, statistic
+
+    @classmethod
+    def of(
+        cls, transform: AnyTransform, inputs: tuple[Column, ...], stats: Record | None = None
+    ) -> "Step":
+        """Make a finished step without groups, outside a plan."""
+        step = cls(transform, inputs, transform.statistic(inputs[0].dtype) if inputs else None)
+        step.learned = Learned(stats) if stats and step.statistic else None
+        step.name_outputs()
+        return step
+
+    @property
+    def field(self) -> Field:
+        """The column that the statistics describe."""
+        name, dtype, _ = self.inputs[0]
+        return Field(name, dtype, self.learned is not None and self.learned.is_verbatim)
+
+    @property
+    def stats(self) -> Record:
+        """What this step learned, with an entry for each group."""
+        if self.learned is None:
+            return NOTHING
+        stats = self.learned.stats
+        return stats if self.learned.lanes == 1 else stats[self.lane : self.lane + 1]
 
     @property
     def reads(self) -> tuple[Column, ...]:
@@ -66,12 +116,13 @@ class Step:
         return self.inputs + self.groups.keys if self.groups else self.inputs
 
     @property
-    def own(self) -> Learned | None:
-        """What this step alone learned."""
-        return self.learned and self.learned.of_lane(self.lane)
+    def learns_from(self) -> tuple[Column, ...]:
+        if not self.guides and not self.pool:
+            return self.reads
+        return (*self.reads, *self.guides.values(), *(self.pool.columns if self.pool else ()))
 
     def name_outputs(self) -> None:
-        stats = self.own.stats if self.learned and self.transform.learns_outputs else None
+        stats = self.stats if self.learned and self.transform.learns_outputs else None
         fields = self.transform.outputs([column.field for column in self.inputs], stats)
         self.outputs = [Column(f.name, f.dtype, (self, i)) for i, f in enumerate(fields)]
 
@@ -79,26 +130,25 @@ class Step:
 def steps_behind(columns: Iterable[Column], *, to_learn: bool = False) -> list[Step]:
     """Return the steps that these columns depend on, each after those that it reads.
 
-    `to_learn` adds those that only learning needs.
+    `to_learn` adds those that only learning needs, such as the steps behind a weight.
     """
     found: dict[Step, None] = {}
     # A stack of our own, as many stages are deeper than Python may recurse.
-    pending = [column.origin[0] for column in columns if not isinstance(column.origin, str)][::-1]
+    pending = [origin[0] for _, _, origin in columns if not isinstance(origin, str)][::-1]
     while pending:
-        step = pending[-1]
-        reads = (*step.reads, *step.guides.values()) if to_learn and step.guides else step.reads
-        earlier = [c.origin[0] for c in reads if not isinstance(c.origin, str)]
-        if to_learn and step.ungrouped:
-            earlier.append(step.ungrouped)
-        if waiting := [other for other in earlier if other not in found]:
-            pending += waiting[::-1]
-        else:
+        step, depth = pending[-1], len(pending)
+        if step not in found:
+            for _, _, origin in reversed(step.learns_from if to_learn else step.reads):
+                if not isinstance(origin, str) and origin[0] not in found:
+                    pending.append(origin[0])
+        if len(pending) == depth:
             found[pending.pop()] = None
     return list(found)
 
 
-def inputs_behind(columns: Iterable[Column]) -> dict[str, pl.DataType]:
+def inputs_behind(columns: Iterable[Column], *, to_learn: bool = False) -> dict[str, pl.DataType]:
     """Return the input columns that these columns depend on."""
     columns = list(columns)
-    reads = [read for step in steps_behind(columns) for read in step.reads]
-    return {c.origin: c.dtype for c in reads + columns if isinstance(c.origin, str)}
+    steps = steps_behind(columns, to_learn=to_learn)
+    reads = [read for step in steps for read in (step.learns_from if to_learn else step.reads)]
+    return {origin: dtype for _, dtype, origin in reads + columns if isinstance(origin, str)}

@@ -1,31 +1,30 @@
-"""What an expression remembers of how it was built, for `ps.fit` to read."""
+"""What a `.scale` expression remembers of how it was built, for the planner to read."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import polars as pl
 
-from polars_scale._transforms.base import Transform
+from polars_scale._statistics.base import Role
+from polars_scale._transforms.base import AnyTransform
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """Any plain expression. `ps.fit` takes it if it only selects and renames columns."""
-
-    expr: pl.Expr
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Apply:
-    transform: Transform
-    sides: tuple[tuple["Recipe", ...], ...]
+    transform: AnyTransform
+    sides: tuple[tuple[pl.Expr, ...], ...]
     """The inputs. Only `ps.interact` has two sides."""
-    keys: tuple[pl.Expr, ...] = ()
+    guides: Mapping[Role, pl.Expr] = field(default_factory=dict)
+    depth: int = 1
+    """Its place in its chain."""
+    written: str = ""
+    """The call as the user wrote it, without the input."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rename:
-    recipe: "Recipe"
+    expr: pl.Expr
     alias: str | None = None
     prefix: str = ""
     suffix: str = ""
@@ -34,20 +33,45 @@ class Rename:
         return self.prefix + name + self.suffix if self.alias is None else self.alias
 
 
-Recipe: TypeAlias = Source | Apply | Rename
+@dataclass(frozen=True, eq=False)
+class Over:
+    """Gives group keys to every step so far."""
+
+    expr: pl.Expr
+    keys: tuple[pl.Expr, ...]
 
 
-def grouped(recipe: Recipe, keys: tuple[pl.Expr, ...]) -> Recipe:
-    """Add group keys to every step so far, as `over` does."""
-    if isinstance(recipe, Rename):
-        return replace(recipe, recipe=grouped(recipe.recipe, keys))
-    if isinstance(recipe, Apply):
-        sides = tuple(tuple(grouped(part, keys) for part in side) for side in recipe.sides)
-        return Apply(recipe.transform, sides, recipe.keys + keys)
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """Makes every step so far learn from all its columns together."""
+
+    expr: pl.Expr
+
+
+Recipe: TypeAlias = Apply | Rename | Over | Shared
+
+
+def recipe_of(expr: pl.Expr) -> Recipe | None:
+    recipe: Recipe | None = vars(expr).get("_recipe")
     return recipe
 
 
-def last_transform(recipe: Recipe) -> Transform | None:
-    if isinstance(recipe, Rename):
-        return last_transform(recipe.recipe)
-    return recipe.transform if isinstance(recipe, Apply) else None
+def last_step(expr: pl.Expr) -> Apply | None:
+    while isinstance(recipe := recipe_of(expr), Rename | Over | Shared):
+        expr = recipe.expr
+    return recipe
+
+
+def as_exprs(items: Iterable[object]) -> list[pl.Expr]:
+    """Flatten expressions, column names and lists of them, as Polars reads its arguments."""
+    exprs = []
+    for item in items:
+        if isinstance(item, pl.Expr):
+            exprs.append(item)
+        elif isinstance(item, str):
+            exprs.append(pl.col(item))
+        elif isinstance(item, Iterable) and not isinstance(item, pl.Series | pl.DataFrame | dict):
+            exprs.extend(as_exprs(item))
+        else:
+            exprs.append(pl.lit(item))
+    return exprs

@@ -2,17 +2,19 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
 
 from polars_scale._core import dtypes
+from polars_scale._core.errors import Problem
+from polars_scale._plan.graph import Column
+from polars_scale._transforms.base import OneToOne
 
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
-def check_frame(frame: Any) -> None:
+def check_frame(frame: object) -> None:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
         kind = kind.removeprefix("builtins.")
@@ -22,12 +24,12 @@ def check_frame(frame: Any) -> None:
         )
 
 
-def expand(selection: pl.Expr, frame: pl.DataFrame) -> list[tuple[str, str]]:
+def expand(selection: pl.Expr, columns: Callable[[], pl.LazyFrame]) -> list[tuple[str, str]]:
     """Return the source and the name of each selected column, those that are missing too."""
     if selection.meta.is_column():
         name = selection.meta.output_name()
         return [(name, name)]
-    blank = frame.lazy()
+    blank = columns()
     while True:
         try:
             names = sources = blank.select(selection).collect_schema().names()
@@ -53,16 +55,48 @@ def raise_problems(missing: Sequence[str], mistyped: Sequence[str], hint: str = 
 
 
 def check_inputs(
-    fitted: Mapping[str, pl.DataType], schema: Mapping[str, pl.DataType], hint: str = ""
+    fitted: Mapping[str, pl.DataType], frame: pl.DataFrame | pl.Schema, hint: str = ""
 ) -> None:
-    """Check that new data has the fitted columns, in dtypes that compare with theirs."""
-    mistyped = [
-        f"column {name!r} is {schema[name]}, but was fitted as {dtype}; cast it first"
-        for name, dtype in fitted.items()
-        if name in schema and not _comparable(schema[name], dtype)
-    ]
-    raise_problems([name for name in fitted if name not in schema], mistyped, hint)
+    """Check that new data has the fitted columns, in dtypes that compare with theirs.
+
+    A column with no value may have any dtype. Where only a schema is given, the formulas
+    check that as the rows pass.
+    """
+    schema = frame.schema if isinstance(frame, pl.DataFrame) else frame
+    missing = [name for name in fitted if name not in schema]
+    if missing or isinstance(frame, pl.DataFrame):
+        problems = [
+            mistyped(name, schema[name], dtype).sentence()
+            for name, dtype in fitted.items()
+            if name in schema and not is_comparable(schema[name], dtype)
+            if not (isinstance(frame, pl.DataFrame) and is_blank(frame, name))
+        ]
+        raise_problems(missing, problems, hint)
 
 
-def _comparable(have: pl.DataType, want: pl.DataType) -> bool:
+def is_blank(frame: pl.DataFrame, name: str) -> bool:
+    column = frame.get_column(name).alias("")
+    return (column.drop_nans() if column.dtype.is_float() else column).count() == 0
+
+
+def is_comparable(have: pl.DataType, want: pl.DataType) -> bool:
     return have == want or isinstance(have, pl.Null) or dtypes.family(have) == dtypes.family(want)
+
+
+def mistyped(name: str, have: pl.DataType, want: pl.DataType) -> Problem:
+    return Problem(name, f"is {have}, but was fitted as {want}", "cast it first")
+
+
+def check_overwrites(outputs: Mapping[str, Column], taken: Callable[[str], bool]) -> None:
+    """Refuse an output whose name we made up, if another column has that name."""
+    for name, column in outputs.items():
+        while (step := column.step) is not None and isinstance(step.transform, OneToOne):
+            column = step.inputs[0]
+        if step is None or isinstance(column.origin, str) or not step.transform.makes_names:
+            continue
+        if taken(name) and step.outputs[column.origin[1]].name in name:
+            sources = ", ".join(repr(source.name) for source in step.inputs[:4])
+            raise ValueError(
+                f"{step.transform.name} of {sources} makes a column {name!r}, and the frame "
+                "already has one; rename or drop that, or add .name.prefix or .name.suffix"
+            )

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from polars_scale._core.column import is_finite, named
-from polars_scale._expr.expr import wrap
-from polars_scale._fit.parts import AnyFrame
+from polars_scale._engines.polars.scopes import is_finite, named
+from polars_scale._namespace.expr import wrap
+from polars_scale._scan.parts import AnyFrame
 
 
 def candidates(frame: AnyFrame, column: str) -> dict[str, pl.Expr]:

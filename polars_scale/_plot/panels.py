@@ -6,7 +6,8 @@ from typing import TypeVar
 import altair as alt
 import polars as pl
 
-from polars_scale._core.column import Field, is_finite
+from polars_scale._engines.polars.scopes import is_finite
+from polars_scale._formula.operand import Field
 from polars_scale._plot import tables
 from polars_scale._plot.text import text
 

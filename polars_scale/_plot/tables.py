@@ -9,23 +9,22 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_scale._core import dtypes
-from polars_scale._core.column import Field, named
-from polars_scale._fit.evaluate import invertible_steps
-from polars_scale._fit.graph import Column, Step
-from polars_scale._fit.learn import learn_stats
-from polars_scale._fit.parts import AnyFrame, Parts
-from polars_scale._fit.passes import Reader
-from polars_scale._fit.queries import Queries
-from polars_scale._fit.tasks import Asking, ask, together
-from polars_scale._stats.counts import CountsProbe
-from polars_scale._stats.extent import Extent
-from polars_scale._transforms.base import Mapping
+from polars_scale._engines.polars.scopes import named
+from polars_scale._fitted.expressions import inverse_expr
+from polars_scale._formula.operand import Field
+from polars_scale._plan.graph import Column, Step
+from polars_scale._plan.inverse import invertible_steps
+from polars_scale._plan.parameters import frozen
+from polars_scale._scan.parts import AnyFrame, Parts
+from polars_scale._scan.passes import Reader
+from polars_scale._scan.tasks import Asking, Subject, ask, together
+from polars_scale._statistics.counts import ValueCounts
+from polars_scale._statistics.extent import Extent
+from polars_scale._transforms.base import OneToOne
 from polars_scale._transforms.bins import Bin
 
 # More bars or lines than this would merge into a block.
 _MOST_MARKS = 200
-# A power runs as several steps, but the user wrote one.
-_INNER_STEPS = ("boxcox_domain", "standardize")
 
 Ticks = TypeVar("Ticks", NDArray[np.float64], pl.Series)
 
@@ -33,7 +32,7 @@ Ticks = TypeVar("Ticks", NDArray[np.float64], pl.Series)
 def origin_of(column: Column) -> Column | None:
     """Return the input that an output is a one-to-one transform of."""
     while column.step is not None:
-        if not isinstance(column.step.transform, Mapping):
+        if not isinstance(column.step.transform, OneToOne):
             return None
         column = column.step.inputs[0]
     return column.renamed(str(column.origin))
@@ -43,7 +42,7 @@ def steps_of(column: Column) -> str:
     """Name the steps that make a one-to-one output, as in "log, zscore by store"."""
     names, keys = list[str](), dict[str, None]()
     while (step := column.step) is not None:
-        if step.transform.name not in _INNER_STEPS:
+        if not step.transform.is_inner:
             names.insert(0, step.transform.name)
         keys.update({key.field.name: None for key in step.groups.keys} if step.groups else {})
         column = step.inputs[0]
@@ -73,18 +72,20 @@ def _histogram(reader: Reader, column: Column, bars: int) -> Asking[Bars]:
         return Bars(
             field, pl.DataFrame({"label": [str(label) for label in labels], "count": counts})
         )
-    extent = yield from learn_stats(reader, Extent(), column, None)
-    low, high = extent["min"].value.item(), extent["max"].value.item()
+    extent = yield from reader.learn(Extent(), Subject([column]))
+    low, high = extent.min.value.array.item(), extent.max.value.array.item()
     if low == high:
         low, high, bars = low - 0.5, high + 0.5, 1
-    binning = Step(Bin(bars, "uniform", "left", None), (column,), extent if bars > 1 else {})
+    binning = Step.of(Bin(bars, "uniform", "left", None), (column,), extent)
     counts = yield from _counts(binning.outputs[0], range(bars))
     edges = axis_values(np.linspace(low, high, bars + 1), field.dtype)
     return Bars(field, pl.DataFrame({"start": edges[:-1], "end": edges[1:], "count": counts}))
 
 
 def _counts(column: Column, values: Sequence[object]) -> Asking[list[int]]:
-    found = dict((yield from ask(CountsProbe(len(values)), [column])).rows())
+    counts = yield from ask(ValueCounts(len(values)), [column])
+    assert counts is not None
+    found = dict(counts.rows())
     return [found.get(value, 0) for value in values]
 
 
@@ -109,9 +110,11 @@ def bin_edges(column: Column) -> list[float]:
     earlier = invertible_steps(binned)
     if any(each.groups for each in [step, *earlier]) or (binned.step and not earlier):
         return []
-    edges, dtype = pl.Series("edge", step.parameters["edges"].points.value), binned.field.dtype
+    found = step.transform.edges_of(frozen([step]).parameters, binned.dtype)
+    assert found is not None
+    edges, dtype = pl.Series("edge", found.points.value.array), binned.dtype
     if earlier:
-        undo = Queries({"edge": binned}, "null").inverse_expr("edge", pl.col("edge"), strict=False)
+        undo = inverse_expr({"edge": binned}, "null", "edge", pl.col("edge"), strict=False)
         edges = edges.to_frame().select(undo).to_series()
         edges, dtype = edges.to_physical().cast(pl.Float64).drop_nulls(), earlier[-1].field.dtype
     return axis_values(edges.filter(edges.is_finite()).to_numpy(), dtype).tolist()

@@ -1,19 +1,19 @@
 """Running one task for each part of the data, here or on an executor."""
 
 import pickle
-import re
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from functools import partial
 from itertools import islice
 from multiprocessing.context import BaseContext
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, cast
 
 import polars as pl
 
-from polars_scale._fit.schema import check_frame
+from polars_scale._engines.polars.scopes import named
+from polars_scale._plan.schema import check_frame
 
 T = TypeVar("T")
 
@@ -24,19 +24,15 @@ Data: TypeAlias = AnyFrame | Sequence[AnyFrame]
 BYTES_AHEAD = 200_000_000
 _LEAST_AHEAD = 16
 
-# A path in a serialised plan, after its length. A scan that cannot be read cannot be explained.
-_SCANNED_FILE = re.compile(
-    rb"(?:[\xa0-\xbf]|\xd9.|\xda..)([ -~]+\.(?:parquet|pq|csv|tsv|ipc|arrow|feather|ndjson|jsonl))",
-    re.DOTALL,
-)
-
 
 class Parts:
     """One frame, or a list of frames with the same columns."""
 
     def __init__(self, data: Data, executor: Executor | None = None) -> None:
         self._is_list = isinstance(data, list | tuple)
-        self.frames: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
+        self.frames: list[AnyFrame] = (
+            list(data) if isinstance(data, Sequence) and self._is_list else [cast(AnyFrame, data)]
+        )
         if not self.frames:
             raise ValueError("the list of parts is empty; check the pattern that found the files")
         for frame in self.frames:
@@ -65,9 +61,21 @@ class Parts:
         widest = pl.DataFrame()
         for head in heads:
             if head.height:
-                return head.schema
+                return self._with_values(head)
             widest = max(widest, head, key=lambda frame: frame.width)
         return widest.schema
+
+    def _with_values(self, head: pl.DataFrame) -> pl.Schema:
+        """Take each dtype from a part with values, as a CSV column of blanks is read as text."""
+        schema = head.schema
+        doubtful = {c.name for c in head if c.has_nulls() and c.dtype in (pl.String, pl.Null)}
+        for index, part in enumerate(self.frames):
+            if not doubtful:
+                break
+            found = _on_part(partial(_filled, doubtful), None, index, part)
+            schema.update(found)
+            doubtful -= found.keys()
+        return schema
 
 
 def _check_executor(executor: Executor) -> None:
@@ -115,13 +123,32 @@ def _on_part(
             part = _conformed(part, schema)
         return task(index, part)
     except (pl.exceptions.PolarsError, OSError) as error:
-        found = _SCANNED_FILE.search(part.serialize()) if isinstance(part, pl.LazyFrame) else None
-        path = f" ({found[1].decode()})" if found else ""
-        raise type(error)(f"part {index}{path}: {error}") from error
+        raise type(error)(f"part {index}{_file_of(part)}: {error}") from error
+
+
+def _file_of(part: AnyFrame) -> str:
+    """Name the file that a part scans, unless it is so damaged that Polars cannot plan it."""
+    try:
+        plan = part.lazy().explain(optimized=False)
+    except (pl.exceptions.PolarsError, OSError):
+        return ""
+    path = plan.partition(" SCAN [")[2].partition("]\n")[0]
+    return f" ({path})" if path else ""
+
+
+def _filled(names: Iterable[str], _: int, part: AnyFrame) -> dict[str, pl.DataType]:
+    """Return the dtypes of those of these columns that have a value in the part."""
+    schema = part.collect_schema()
+    firsts = {n: part.lazy().select(named(n).drop_nulls().head(1)) for n in names if n in schema}
+    return {name: schema[name] for name, first in firsts.items() if first.collect().height}
 
 
 def _conformed(part: AnyFrame, schema: pl.Schema) -> AnyFrame:
     found = part.collect_schema()
+    others = [name for name in schema if name in found and found[name] != schema[name]]
+    if blank := set(others) - _filled(others, 0, part).keys():
+        part = part.with_columns(pl.lit(None, schema[name]).alias(name) for name in blank)
+        found = part.collect_schema()
     differences = [
         f"{name!r} is {found.get(name, 'absent')} here "
         f"and {schema.get(name, 'absent')} in the first part"

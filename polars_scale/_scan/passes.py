@@ -1,116 +1,177 @@
-"""Passes over the rows. Each reads the data once, for every probe that is waiting."""
+"""Passes over the rows. Each reads the data once, for every question that is waiting."""
 
-from collections.abc import Callable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
-from polars_scale._core import dtypes
-from polars_scale._fit.batches import Pass, Summary
-from polars_scale._fit.evaluate import Computed, staged
-from polars_scale._fit.graph import Groups, inputs_behind
-from polars_scale._fit.parts import AnyFrame, Parts
-from polars_scale._fit.progress import progress_bar
-from polars_scale._fit.tasks import POSTPONED, Ask, Asking
-from polars_scale._stats.base import Rows, Source
-from polars_scale._stats.ranks import CHANGED_SOURCE
+from polars_scale._engines.polars import unstable
+from polars_scale._engines.program import Forward
+from polars_scale._plan.graph import Column, Groups, Step
+from polars_scale._scan.batches import Job, Pass, Slot, Summary, summarised
+from polars_scale._scan.parts import AnyFrame, Parts
+from polars_scale._scan.progress import progress_bar
+from polars_scale._scan.tasks import POSTPONED, Asking, Question, Subject, about
+from polars_scale._statistics.base import Shape, Statistic, Stats
+from polars_scale._statistics.ranks import CHANGED_SOURCE
 
 T = TypeVar("T")
 
 BATCH_VALUES = 2_000_000
 """About how many values are read at a time."""
 KEPT_VALUES = 4_000_000
-"""How many values the summaries of one pass may keep, over all columns and parts."""
+"""How many values the summaries of one pass may keep in full, over all columns and parts."""
+MOST_FOOTPRINT = 16_000_000
+"""Questions whose summaries would together keep more values than this wait their turn."""
 
 
 class Reader:
     """Answers questions about one data set."""
 
     def __init__(self, parts: Parts, *, unseen: str = "raise", progress: bool = True) -> None:
-        self.parts = parts
-        self.computed: Computed = {}
-        """For a frame in memory, what the latest pass computed, so that the next need not."""
-        self._unseen, self._progress = unseen, progress
+        self.parts, self._unseen, self._progress = parts, unseen, progress
+        self.before_edges: Collection[Step] | None = None
+        """The steps whose results later ones compare, if the questions do not show them all."""
         self._passes = 0
-        self._rows: int | None = None
-        self._in_memory = (
-            parts.executor is None
-            and len(parts.frames) == 1
-            and isinstance(parts.frames[0], pl.DataFrame)
-        )
+        first = parts.frames[0]
+        is_alone = parts.executor is None and len(parts.frames) == 1
+        self._frame = first if is_alone and isinstance(first, pl.DataFrame) else None
+        self.rows = None if self._frame is None else self._frame.height
+        """How many rows there are, once a pass has counted them."""
+        self.sources = {} if self._frame is None else columns_of(self._frame)
+        self._computed: dict[Hashable, pl.Series] = {}
+        """For a frame in memory, what the latest pass computed, so that the next need not."""
 
-    def source(self, groups: Groups | None = None) -> Source:
-        return Source(self._in_memory, groups.table.height if groups else None)
+    @property
+    def in_memory(self) -> bool:
+        return self._frame is not None
+
+    def learn(self, statistic: Statistic[Stats], subject: Subject) -> Asking[Stats]:
+        """Learn a statistic of each of the subject's columns, which must be alike."""
+        field, groups = subject.columns[0].field, subject.groups
+        if groups is not None and groups.table.is_empty():
+            return statistic.neutral(field)[:0]
+        lanes = 1 if subject.is_pooled else len(subject.columns)
+        shape = Shape(
+            self.in_memory, lanes, groups.table.height if groups else None, tuple(subject.guides)
+        )
+        return (yield from about(statistic.learn(field, shape), subject))
 
     def run(self, task: Asking[T]) -> T:
         try:
-            asks = next(task)
+            questions = next(task)
             while True:
-                asks = task.send(self._answer(asks))
+                questions = task.send(self._answer(questions))
         except StopIteration as done:
-            return done.value
+            result: T = done.value
+            return result
 
-    def _answer(self, asks: list[Ask]) -> list[Any]:
-        greedy = [i for i, question in enumerate(asks) if question.probe.keeps_rows]
-        waiting = set(greedy[1:])
-        plan, reusable = self._plan([a for i, a in enumerate(asks) if i not in waiting])
-        summary = self._at_once(plan, reusable) if self._in_memory else self._streamed(plan)
-        answers = iter(summary.answers)
-        return [POSTPONED if i in waiting else next(answers) for i in range(len(asks))]
+    def computed(self, results: Mapping[str, Column | Groups]) -> dict[str, pl.Series]:
+        """Compute results on the frame in memory, starting from what the last pass left."""
+        assert self._frame is not None
+        frame, given = self._frame, self.sources
+        schema: Mapping[str, pl.DataType] = self.parts.schema
+        names = {key: series.name for key, series in self._computed.items()}
+        if names:
+            given = given | {series.name: series for series in self._computed.values()}
+            schema = {**schema, **{series.name: series.dtype for series in self._computed.values()}}
+            frame = unstable.frame_of(list(given.values()))
+        return Forward(results, schema, self._unseen, names, self.before_edges).columns(
+            frame, given
+        )
 
-    def _at_once(self, plan: Pass, reusable: dict[Any, int]) -> Summary:
-        batch = plan.query.select_in_memory(self.parts.frames[0])
-        self.computed = {key: batch.to_series(position) for key, position in reusable.items()}
-        return plan.of_batch(batch, 0)
+    def _answer(self, questions: list[Question]) -> list[object]:
+        admitted = range(len(questions)) if self.in_memory else _admitted(questions)
+        jobs, results = self._plan([questions[i] for i in admitted])
+        found = (
+            self._at_once(jobs, results)
+            if self.in_memory
+            else self._streamed(jobs, results).answers
+        )
+        answers = dict(zip(admitted, found, strict=True))
+        return [answers.get(i, POSTPONED) for i in range(len(questions))]
 
-    def _streamed(self, plan: Pass) -> Summary:
-        if len(self.parts.frames) > 1 and any(probe.needs_positions for probe, _ in plan.jobs):
-            plan = replace(plan, starts=[0, *accumulate(self.parts.map(_height))])
+    def _plan(self, questions: list[Question]) -> tuple[list[Job], dict[str, Column | Groups]]:
+        """Return the jobs, and what they read that is not simply at hand, by its key."""
         self._passes += 1
-        with progress_bar(self._progress, f"pass {self._passes}", "rows", self._rows) as advance:
+        keys: dict[Hashable, str] = {}
+        results: dict[str, Column | Groups] = {}
+        sources, schema = self.sources, self.parts.schema
+
+        def key(identity: Hashable, result: Column | Groups) -> str:
+            if identity not in keys:
+                keys[identity] = f"__polars_scale_pass{self._passes}_{len(keys)}"
+                results[keys[identity]] = result
+            return keys[identity]
+
+        def slot(column: Column) -> Slot:
+            name, dtype, origin = column
+            if isinstance(origin, str) and origin in sources and schema[origin] is dtype:
+                return Slot(origin, name, dtype)
+            return Slot(key(origin, column), name, dtype)
+
+        capacity, parts = KEPT_VALUES // len(questions), len(self.parts.frames)
+        jobs = [
+            Job(
+                aggregator,
+                list(map(slot, columns)),
+                key(groups, groups) if groups else None,
+                groups.table.height if groups else 1,
+                {role: slot(column) for role, column in guides.items()},
+                is_pooled,
+                capacity,
+                parts,
+            )
+            for aggregator, (columns, groups, guides, is_pooled) in questions
+        ]
+        return jobs, results
+
+    def _at_once(self, jobs: list[Job], results: dict[str, Column | Groups]) -> list[object]:
+        if not results:
+            return summarised(jobs, self.sources, 0)
+        made = self.computed(results)
+        self._computed = {
+            result if isinstance(result, Groups) else result.origin: made[key]
+            for key, result in results.items()
+            if isinstance(result, Groups) or result.step
+        }
+        return summarised(jobs, self.sources | made, 0)
+
+    def _streamed(self, jobs: list[Job], results: dict[str, Column | Groups]) -> Summary:
+        query = Forward(results, self.parts.schema, self._unseen).query
+        plan = Pass(query, jobs, max(BATCH_VALUES // len(results), min(BATCH_VALUES, 5_000)))
+        if len(self.parts.frames) > 1 and any(job.aggregator.needs_positions for job in jobs):
+            plan = replace(plan, starts=[0, *accumulate(self.parts.map(_height))])
+        with progress_bar(self._progress, f"pass {self._passes}", "rows", self.rows) as advance:
             if self.parts.executor is None:
                 summary = plan.merged(self.parts.map(partial(plan.of_part, advance=advance)))
             else:
                 summary = plan.merged(self.parts.map(plan.of_part), advance)
-        if self._rows not in (None, summary.rows):
+        if self.rows not in (None, summary.rows):
             raise ValueError(CHANGED_SOURCE)
-        self._rows = summary.rows
+        self.rows = summary.rows
         return summary
 
-    def _plan(self, asks: list[Ask]) -> tuple[Pass, dict[Any, int]]:
-        """Return the pass, and which of its columns later work could start from."""
-        read = [c for a in asks for c in a.columns + (a.groups.keys if a.groups else ())]
-        schema = {name: self.parts.schema[name] for name in inputs_behind(read)}
-        evaluator, query = staged(schema, self._unseen, self.computed)
-        positions: dict[object, int] = {}
-        reusable: dict[Any, int] = {}
 
-        def position(key: object, build: Callable[[], pl.Expr]) -> int:
-            if key not in positions:
-                positions[key] = len(query.exprs)
-                query.exprs.append(build().alias(str(len(query.exprs))))
-            return positions[key]
+def columns_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    return dict(zip(frame.columns, frame.get_columns(), strict=True))
 
-        capacity, blank, jobs = KEPT_VALUES // len(asks), pl.DataFrame(), []
-        for question in asks:
-            columns = []
-            for i, column in enumerate(question.columns):
-                raw = evaluator.gives_raw(question.probe, i, column)
-                build = partial(evaluator.for_learning, column, raw=raw)
-                columns.append(position((column.origin, raw), build))
-                if column.step and column.field.dtype == dtypes.FLOAT64:
-                    reusable[column.origin] = columns[-1]
-            rows = Rows(blank, tuple(columns), capacity=capacity, parts=len(self.parts.frames))
-            if (groups := question.groups) is not None:
-                reusable[groups] = position(groups, partial(evaluator.group_number, groups))
-                rows = replace(rows, group=reusable[groups], groups=groups.table.height)
-            jobs.append((question.probe, rows))
-        batch_rows = max(BATCH_VALUES // len(query.exprs), min(BATCH_VALUES, 5_000))
-        return Pass(query, jobs, batch_rows), reusable
+
+def _admitted(questions: list[Question]) -> list[int]:
+    """Choose the questions of one pass. The earliest go first, so few are half done at once."""
+    admitted, footprint, keeps_rows = [], 0, False
+    for i, (aggregator, _) in enumerate(questions):
+        is_full = aggregator.footprint and footprint > MOST_FOOTPRINT
+        if not is_full and not (keeps_rows and aggregator.keeps_rows):
+            admitted.append(i)
+            footprint += aggregator.footprint
+            keeps_rows |= aggregator.keeps_rows
+    return admitted
 
 
 def _height(_: int, part: AnyFrame) -> int:
-    return part.lazy().select(pl.len()).collect().item()
+    height: int = part.lazy().select(pl.len()).collect().item()
+    return height

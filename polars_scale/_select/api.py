@@ -7,8 +7,8 @@ import polars as pl
 
 from polars_scale._core import arguments
 from polars_scale._core.extras import require_extra
-from polars_scale._fit.parts import Data
-from polars_scale._fit.progress import progress_bar
+from polars_scale._scan.parts import Data
+from polars_scale._scan.progress import progress_bar
 from polars_scale._select import contingency, f_tests, search
 from polars_scale._select.least_squares import LeastSquares
 from polars_scale._select.problem import Features, Problem

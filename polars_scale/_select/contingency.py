@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from polars_scale._fit.graph import Column, Step
-from polars_scale._fit.learn import learn_stats
-from polars_scale._fit.tasks import Asking, ask, together
+from polars_scale._plan.graph import Column, Step
+from polars_scale._scan.tasks import Asking, Subject, ask, together
 from polars_scale._select.problem import Problem
 from polars_scale._select.score import Score, significance
-from polars_scale._stats.comoments import Floats
-from polars_scale._stats.counts import FEW_VALUES, CountsProbe
+from polars_scale._statistics.comoments import Floats
+from polars_scale._statistics.counts import FEW_VALUES, ValueCounts
 from polars_scale._transforms.bins import Bin
 
 _BINS = Bin(10, "quantile", "left", None)
@@ -43,12 +42,12 @@ class _Table:
 
 def _discrete(problem: Problem, column: Column, is_quantity: bool) -> Asking[Column]:
     """Return the column, or its quantile bins if it is a quantity with many values."""
-    if not is_quantity or (yield from ask(CountsProbe(FEW_VALUES), [column])) is not None:
+    if not is_quantity or (yield from ask(ValueCounts(FEW_VALUES), [column])) is not None:
         return column
-    statistic = _BINS.statistic(column.field)
+    statistic = _BINS.statistic(column.dtype)
     assert statistic is not None
-    stats = yield from learn_stats(problem.reader, statistic, column, None)
-    return Step(_BINS, (column,), stats).outputs[0]
+    stats = yield from problem.reader.learn(statistic, Subject([column]))
+    return Step.of(_BINS, (column,), stats).outputs[0]
 
 
 def _tables(problem: Problem, is_quantity: Callable[[pl.DataType], bool]) -> Asking[list[_Table]]:
@@ -58,15 +57,16 @@ def _tables(problem: Problem, is_quantity: Callable[[pl.DataType], bool]) -> Ask
         _discrete(problem, c, is_quantity(c.field.dtype)) for c in columns
     )
     pairs = ([target], *([feature, target] for feature in features))
-    found = yield from together(ask(CountsProbe(_MAX_CELLS), pair) for pair in pairs)
+    found = yield from together(ask(ValueCounts(_MAX_CELLS), pair) for pair in pairs)
     for column, counts in zip(columns, found, strict=True):
         if counts is None:
             raise ValueError(
                 f"column {column.field.name!r} makes a table of over {_MAX_CELLS:,} cells; "
                 "bin it first, or leave it out"
             )
-    problem.require_variety(found[0].height > 1)
-    return [_Table(counts) for counts in found[1:]]
+    of_target, *tables = (counts for counts in found if counts is not None)
+    problem.require_variety(of_target.height > 1)
+    return [_Table(counts) for counts in tables]
 
 
 def chi2(problem: Problem) -> Asking[list[Score]]:

@@ -9,18 +9,24 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import Pipeline
 
-from polars_scale._core.column import Operand, named
-from polars_scale._core.scope import StageScope
-from polars_scale._expr.expr import wrap
-from polars_scale._fit.api import fit_transform
-from polars_scale._fit.progress import progress_bar
+from polars_scale._engines.polars.scopes import is_finite, named
+from polars_scale._fitted.api import fit_transform
+from polars_scale._namespace.expr import wrap
+from polars_scale._plan.graph import Column
+from polars_scale._scan.parts import AnyFrame
+from polars_scale._scan.progress import progress_bar
 from polars_scale._select.problem import Problem
 from polars_scale._select.protocols import Estimator, Scoring
 from polars_scale._select.selection import Verdict, by_score
-from polars_scale._stats.comoments import Floats
+from polars_scale._statistics.comoments import Floats
 
 # Without `keep`, the least change in score that counts.
 _TOLERANCE = 1e-4
+
+
+def _usable(column: Column) -> pl.Expr:
+    values = named(column.name)
+    return pl.when(is_finite(values)).then(values) if column.dtype.is_float() else values
 
 
 def _arrays(problem: Problem, *, standardised: bool) -> tuple[Floats, NDArray[np.generic]]:
@@ -30,21 +36,19 @@ def _arrays(problem: Problem, *, standardised: bool) -> tuple[Floats, NDArray[np
         raise ValueError(
             "a scikit-learn `model` needs all rows in memory, so it takes no `executor`"
         )
-    target, *xs = (
-        Operand(c.field, named(c.field.name), StageScope())
-        for c in [problem.target, *problem.features]
-    )
-    columns = [x.usable.alias(f"x{i}") for i, x in enumerate(xs)]
-    rows = pl.concat(
-        parts.map(
-            lambda _, part: (
-                part.lazy().filter(target.is_usable).select(*columns, y=target.raw).collect()
-            )
-        )
-    )
+    target, features = _usable(problem.target), enumerate(problem.features)
+    columns = [
+        (_usable(c).to_physical() if c.dtype.is_temporal() else _usable(c)).alias(f"x{i}")
+        for i, c in features
+    ]
+
+    def load(_: int, part: AnyFrame) -> pl.DataFrame:
+        return part.lazy().select(*columns, y=target).drop_nulls("y").collect()
+
+    rows = pl.concat(parts.map(load))
     problem.require_variety(rows["y"].n_unique() > 1)
-    features = wrap(pl.all()).scale.zscore(ddof=0) if standardised else wrap(pl.all())
-    table = fit_transform(rows.drop("y"), features.scale.impute(), progress=False)
+    scaled = wrap(pl.all()).scale.zscore(ddof=0) if standardised else wrap(pl.all())
+    table = fit_transform(rows.drop("y"), scaled.scale.impute(), progress=False)
     y = rows["y"].cast(pl.Float64) if rows["y"].dtype.is_decimal() else rows["y"]
     return table.fill_null(0).to_numpy(), y.to_numpy()
 

@@ -6,17 +6,15 @@ from scipy import special
 
 from polars_scale._core import dtypes
 from polars_scale._core.limits import MAX_CLASSES
-from polars_scale._fit.graph import Groups
-from polars_scale._fit.learn import learn_stats
-from polars_scale._fit.tasks import Asking, ask, together
+from polars_scale._plan.graph import Column, Groups
+from polars_scale._scan.tasks import Asking, Subject, ask, both, together
 from polars_scale._select.least_squares import centred_products
 from polars_scale._select.problem import Problem
 from polars_scale._select.score import Score, significance
-from polars_scale._stats.base import Stats, take
-from polars_scale._stats.comoments import PairProbe
-from polars_scale._stats.counts import CountsProbe
-from polars_scale._stats.extent import Extent
-from polars_scale._stats.moments import Moments
+from polars_scale._statistics.comoments import PairProducts
+from polars_scale._statistics.counts import ValueCounts
+from polars_scale._statistics.extent import Extent
+from polars_scale._statistics.moments import MeanAndDeviation, Moments
 
 
 def _f_test(explained: float, unexplained: float, df1: int, df2: int) -> Score:
@@ -29,35 +27,39 @@ def _f_test(explained: float, unexplained: float, df1: int, df2: int) -> Score:
 
 
 def anova(problem: Problem) -> Asking[list[Score]]:
-    counts = yield from ask(CountsProbe(MAX_CLASSES), [problem.target])
+    counts = yield from ask(ValueCounts(MAX_CLASSES), [problem.target])
     if counts is None:
         raise ValueError(
             f"the target {problem.target.field.name!r} has over {MAX_CLASSES:,} classes; "
             'for a quantity use method="correlation"'
         )
     problem.require_variety(counts.height > 1)
-    # Rows without a class form groups too, which are then left out.
+    # Rows without a class form a group too, which is then left out.
     classes = counts.select("0").sort("0")
-    missing = pl.DataFrame(
-        {"0": [None, np.nan] if classes["0"].dtype.is_float() else [None]}, classes.schema
+    size = classes.height + 1
+    groups = Groups((problem.target,), pl.concat([classes, classes.clear(1)]))
+    alike: dict[pl.DataType, list[Column]] = {}
+    for feature in problem.features:
+        alike.setdefault(feature.dtype, []).append(feature)
+    tasks = (
+        problem.reader.learn(MeanAndDeviation(), Subject(each, groups)) for each in alike.values()
     )
-    groups = Groups((problem.target,), pl.concat([classes, missing]))
-    found = yield from together(
-        learn_stats(problem.reader, Moments(), x, groups) for x in problem.features
-    )
-    return [
-        _anova(take(stats, np.flatnonzero(stats["count"][: classes.height]))) for stats in found
-    ]
+    scores = {}
+    for features, stats in zip(alike.values(), (yield from together(tasks)), strict=True):
+        for lane, feature in enumerate(features):
+            own = stats[lane * size : (lane + 1) * size - 1]
+            scores[feature.name] = _anova(own[np.flatnonzero(own.count.array)])
+    return [scores[name] for name in problem.names]
 
 
-def _anova(stats: Stats) -> Score:
-    counts = stats["count"]
+def _anova(stats: Moments) -> Score:
+    counts, deviations = stats.count.array, stats.deviation.array
     if len(counts) < 2:
         return Score()
-    means = stats["mean"] - stats["mean"][:1]
-    unit = max(np.abs(means).max(), stats["deviation"].max()) or 1.0
+    means = (stats.mean - stats.mean[:1]).array
+    unit = max(np.abs(means).max(), deviations.max()) or 1.0
     between = counts @ ((means - np.average(means, weights=counts)) / unit) ** 2
-    within = counts @ (stats["deviation"] / unit) ** 2
+    within = counts @ (deviations / unit) ** 2
     return _f_test(float(between), float(within), len(counts) - 1, counts.sum() - len(counts))
 
 
@@ -68,11 +70,11 @@ def correlation(problem: Problem) -> Asking[list[Score]]:
             f"correlation needs a numeric target, but {target.field.name!r} is "
             f'{target.field.dtype}; for classes use method="anova"'
         )
-    tasks = [ask(PairProbe(), [feature, target]) for feature in problem.features]
-    extent, *found = yield from together(
-        [learn_stats(problem.reader, Extent(), target, None), *tasks]
+    tasks = [ask(PairProducts(), [feature, target]) for feature in problem.features]
+    extent, found = yield from both(
+        problem.reader.learn(Extent(), Subject([target])), together(tasks)
     )
-    problem.require_variety(extent["min"].base != extent["max"].base)
+    problem.require_variety((extent.max - extent.min).array.item())
     scores = []
     for name, moments in zip(problem.names, found, strict=True):
         (xx, xy), (_, yy) = centred_products(moments, [name, target.field.name])

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from polars_scale._core.limits import MAX_PRODUCTS
-from polars_scale._fit.tasks import ask
+from polars_scale._scan.tasks import ask
 from polars_scale._select.problem import Problem, are_classes
-from polars_scale._stats.comoments import CoMoments, CoMomentsProbe, Floats
+from polars_scale._statistics.comoments import CoMoments, Floats, Products
 
 COLLINEAR = 1e-10
 """A column that others explain but for this share of its variance adds nothing."""
@@ -56,7 +56,7 @@ class LeastSquares:
         self.width = width = len(problem.features)
         # With an executor, the sums of several parts wait here to be merged.
         most = MAX_PRODUCTS if problem.reader.parts.executor is None else MAX_PRODUCTS // 6
-        probe = CoMomentsProbe(width + 1, problem.target_kind, folds, seed, most)
+        probe = Products(width + 1, problem.target_kind, folds, seed, most)
         moments = problem.reader.run(ask(probe, [*problem.features, problem.target]))
         self.rows = int(moments.counts[:, -1, -1].sum())
         if probe.target == "integers" and not are_classes(len(moments.classes or ()), self.rows):

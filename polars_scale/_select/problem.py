@@ -9,15 +9,14 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_scale._core import arguments, dtypes
-from polars_scale._core.column import Field
-from polars_scale._expr.expr import as_exprs
-from polars_scale._fit.graph import Column
-from polars_scale._fit.parts import Data, Parts
-from polars_scale._fit.passes import Reader
-from polars_scale._fit.schema import expand, raise_problems
-from polars_scale._fit.tasks import ask
-from polars_scale._stats.comoments import TargetKind
-from polars_scale._stats.counts import FEW_VALUES, CountsProbe
+from polars_scale._plan.graph import Column
+from polars_scale._plan.recipe import as_exprs
+from polars_scale._plan.schema import expand, raise_problems
+from polars_scale._scan.parts import Data, Parts
+from polars_scale._scan.passes import Reader
+from polars_scale._scan.tasks import ask
+from polars_scale._statistics.comoments import TargetKind
+from polars_scale._statistics.counts import FEW_VALUES, ValueCounts
 
 Features: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr] | None
 
@@ -79,9 +78,7 @@ class Problem:
             ],
         )
         self.names = sorted(names, key={name: i for i, name in enumerate(schema)}.__getitem__)
-        self.target, *self.features = (
-            Column(Field(n, schema[n]), n) for n in [target, *self.names]
-        )
+        self.target, *self.features = (Column(n, schema[n], n) for n in [target, *self.names])
 
     @property
     def target_kind(self) -> TargetKind:
@@ -94,8 +91,8 @@ class Problem:
         """Tell whether the target is classes. For integers that takes a read of the column."""
         if self.target_kind != "integers":
             return self.target_kind == "classes"
-        counts = self.reader.run(ask(CountsProbe(FEW_VALUES), [self.target]))
-        return counts is not None and are_classes(counts.height, counts["count"].sum())
+        counts = self.reader.run(ask(ValueCounts(FEW_VALUES), [self.target]))
+        return counts is not None and are_classes(counts.height, int(counts["count"].sum()))
 
     def checked_keep(self, keep: float) -> int:
         """Return how many features to keep, given that or their share."""
@@ -118,7 +115,7 @@ class Problem:
 
 
 def _selected(features: Features, schema: pl.Schema) -> list[str]:
-    blank, names = schema.to_frame(), {}
+    blank, names = schema.to_frame().lazy, {}
     for expr in as_exprs([features]):
         if not expr.meta.is_column_selection():
             raise TypeError(f"`features` must be column names or selectors, got {expr}")

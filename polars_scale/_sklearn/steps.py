@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from polars_scale._fit.evaluate import invertible_steps
-from polars_scale._fit.fitted import Fitted
-from polars_scale._fit.graph import Column, steps_behind
+from polars_scale._fitted.fitted import Fitted
+from polars_scale._plan.graph import Column, steps_behind
+from polars_scale._plan.inverse import invertible_steps
 
 _ENCODERS = ("onehot", "cyclic")
 # No input maps to some values of these steps, such as a quantile's level above 1.
@@ -37,7 +37,9 @@ def decoded(fitted: Fitted, frame: pl.DataFrame, name: str) -> pl.Series:
             continue
         outputs = [names[column.origin] for column in step.outputs if column.origin in names]
         if outputs and len(outputs) == len(step.outputs):
-            categories: pl.Series = step.parameters["categories"]
+            categories: pl.Series = step.transform.parameters(
+                step.stats, step.stats, step.field
+            ).categories
             weights = frame[outputs].cast(pl.Float64).fill_nan(None)
             if step.transform.options["drop_first"]:
                 weights.insert_column(0, (1 - weights.sum_horizontal()).alias(name))

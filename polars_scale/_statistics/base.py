@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import pairwise
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, NewType, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -25,7 +26,6 @@ Role: TypeAlias = Literal["weights", "target", "fold"]
 
 # A record's annotations also tell the saved format what to expect. A plain `Node` is a float.
 Count = NewType("Count", Node)
-Flag = NewType("Flag", Node)
 
 
 class Shape(NamedTuple):
@@ -38,6 +38,8 @@ class Shape(NamedTuple):
     lanes: int = 1
     """How many alike columns are learned together."""
     groups: int | None = None
+    roles: tuple[Role, ...] = ()
+    """The guides that each batch comes with."""
 
     @property
     def entries(self) -> int:
@@ -80,6 +82,11 @@ class Aggregator(ABC, Generic[Summary]):
     """Whether the summary grows with the rows, so that a pass takes only one such."""
     takes_short: ClassVar[bool] = False
     """Whether it takes short dtypes as they are, and not widened to Float64."""
+
+    @property
+    def footprint(self) -> int:
+        """About how many values its summary keeps, where that is many."""
+        return 0
 
     @property
     def needs_positions(self) -> bool:
@@ -157,14 +164,15 @@ class Statistic(ABC, Generic[Stats]):
         """Return the statistics of one group without usable values."""
         zero = ExactValue.of(np.zeros(1, dtypes.numpy_name(dtypes.working_dtype(field.dtype))))
         blanks: dict[object, Entry] = {
-            Flag: known(np.zeros(1, bool)),
             Count: known(np.zeros(1, np.int64)),
             Node: known(np.zeros(1)),
             ExactValue: zero,
         }
         if any(entry.type is KnownBreakpoints for entry in fields(self.record)):
             sizes = self.list_sizes(np.zeros(1, np.int64))
-            blanks[KnownBreakpoints] = KnownBreakpoints.of_sizes(zero[np.zeros(sizes[0], int)], sizes)
+            blanks[KnownBreakpoints] = KnownBreakpoints.of_sizes(
+                zero[np.zeros(sizes[0], int)], sizes
+            )
         return self.record(**{entry.name: blanks[entry.type] for entry in fields(self.record)})
 
 
@@ -180,7 +188,6 @@ class Mergeable(Statistic[Stats]):
 
 def check_ascending(**values: ExactValue) -> None:
     """Raise `ValueError` unless each of these loaded statistics is at most the next."""
-    names = list(values)
-    for low, high in zip(names, names[1:], strict=False):
+    for low, high in pairwise(values):
         if not ((values[high] - values[low]).array >= 0).all():
             raise ValueError(f"{low!r} is above {high!r}")

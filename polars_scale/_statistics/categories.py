@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from polars_scale._core.arrays import Flags
 from polars_scale._core.limits import check_column_count
@@ -35,9 +36,8 @@ class Distinct(Aggregator[list[pl.DataFrame]]):
 
     def summarise(self, rows: Rows) -> list[pl.DataFrame]:
         found = collect(rows.frame.lazy().unique(), rows.height)
-        # Kept as a Categorical, keys would be tied to the user's categories. NaN is no value.
-        text, floats = pl.selectors.categorical(), pl.selectors.float()
-        return [found.with_columns(text.cast(pl.String), floats.fill_nan(None))]
+        # Kept as a Categorical, keys would be tied to the user's own categories.
+        return [found.with_columns((cs.categorical() | cs.enum()).cast(pl.String))]
 
     def merge(self, first: list[pl.DataFrame], second: list[pl.DataFrame]) -> list[pl.DataFrame]:
         # Waiting until the new pieces outweigh the first keeps the total work linear.
@@ -60,7 +60,7 @@ class _FewDistinct(Distinct):
         return self.within_limit(super().merge(first, second))
 
     def within_limit(self, pile: list[pl.DataFrame]) -> list[pl.DataFrame]:
-        count = pile[0].drop_nulls().height
+        count = pile[0].drop_nulls().drop_nans().height
         check_column_count(count, f"onehot of column {self.name!r}", at_least=True)
         return pile
 
@@ -103,5 +103,5 @@ class SortedCategories(Mergeable[Categories]):
 
 
 def _of_pile(field: Field, pile: list[pl.DataFrame]) -> Categories:
-    (found,) = _FewDistinct(field.name).within_limit([distinct_rows(pile).drop_nulls()])
+    (found,) = _FewDistinct(field.name).within_limit([distinct_rows(pile).drop_nulls().drop_nans()])
     return Categories(found.to_series())

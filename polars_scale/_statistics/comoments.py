@@ -4,17 +4,16 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from polars_scale._core.limits import MAX_PRODUCTS
-from polars_scale._core.point import Point
-from polars_scale._stats.base import Probe, Rows
-from polars_scale._stats.counts import FEW_VALUES
-from polars_scale._stats.values import usable_array
+from polars_scale._statistics.base import Aggregator, Rows
+from polars_scale._statistics.counts import FEW_VALUES
+from polars_scale._statistics.values import usable_array
 
 Floats: TypeAlias = NDArray[np.float64]
 Label: TypeAlias = str | int
@@ -83,7 +82,7 @@ class CoMoments:
 
 
 @dataclass(frozen=True)
-class CoMomentsProbe(Probe):
+class Products(Aggregator[CoMoments]):
     """The co-moments of features and, last, a target. Rows without a target are left out."""
 
     width: int
@@ -105,7 +104,7 @@ class CoMomentsProbe(Probe):
         return self.target == "classes" and column == self.width - 1
 
     def summarise(self, rows: Rows) -> CoMoments:
-        columns = [rows.frame.to_series(i) for i in rows.columns]
+        columns = list(rows.columns)
         classes = self._classes(columns[-1])
         if classes is not None:
             codes = _codes(columns.pop(), classes)
@@ -115,8 +114,8 @@ class CoMomentsProbe(Probe):
         products, sums, counts = np.zeros((3, self.folds, size, size))
         total = CoMoments(pivots, products, sums, counts, classes)
         step = max(_CHUNK_VALUES // size, 2_000)
-        for start in range(0, rows.frame.height, step):
-            block = np.empty((size, min(step, rows.frame.height - start)))
+        for start in range(0, rows.height, step):
+            block = np.empty((size, min(step, rows.height - start)))
             block[len(columns) :] = 0
             for row, column, pivot in zip(block, columns, pivots, strict=False):
                 _write_distances(column.slice(start, step), pivot, row)
@@ -209,27 +208,22 @@ class CoMomentsProbe(Probe):
 
 
 @dataclass(frozen=True)
-class PairProbe(CoMomentsProbe):
+class PairProducts(Products):
     """The co-moments of one feature and the target, over the rows that have both."""
 
     width: int = 2
     complete_rows: bool = True
 
     @classmethod
-    def summarise_all(cls, jobs: list[tuple[Probe, Rows]]) -> list[CoMoments]:
-        # The probes of a pass share one target, and the unpacking checks that.
-        (position,) = {rows.columns[1] for _, rows in jobs}
-        target = jobs[0][1].frame.to_series(position)
-        gapless = [] if target.has_nulls() else [r for _, r in jobs if not r.series.has_nulls()]
-        found = {
-            rows.columns: moments
-            for rows, moments in zip(gapless, _with_target(gapless, target), strict=True)
-            if np.isfinite(moments.sums).all()
-        }
-        if rest := [job for job in jobs if job[1].columns not in found]:
-            answers = super().summarise_all(rest)
-            found.update(zip((rows.columns for _, rows in rest), answers, strict=True))
-        return [found[rows.columns] for _, rows in jobs]
+    def summarise_all(cls, jobs: list[tuple[Self, Rows]]) -> list[CoMoments]:
+        # All the pairs of a pass have the same target.
+        target = jobs[0][1].columns[1]
+        gapless = [i for i, (_, r) in enumerate(jobs) if not any(c.has_nulls() for c in r.columns)]
+        paired = zip(gapless, _with_target([jobs[i][1] for i in gapless], target), strict=True)
+        found = {i: moments for i, moments in paired if np.isfinite(moments.sums).all()}
+        if rest := [i for i in range(len(jobs)) if i not in found]:
+            found.update(zip(rest, super().summarise_all([jobs[i] for i in rest]), strict=True))
+        return [found[i] for i in range(len(jobs))]
 
 
 @np.errstate(over="ignore", invalid="ignore")  # reported from the totals
@@ -289,5 +283,8 @@ def _write_distances(column: pl.Series, pivot: float, out: Floats) -> None:
     elif abs(pivot) < 2**52:
         np.subtract(column.cast(pl.Float64).to_numpy(), pivot, out=out)
     else:
-        distances = Point(pl.first(), whole=True) - Point(pivot, whole=True)
-        out[:] = column.to_frame().select(distances).to_series().to_numpy()
+        out[:] = (
+            (column.cast(pl.Int128) - pl.Series([pivot], dtype=pl.Int128))
+            .cast(pl.Float64)
+            .to_numpy()
+        )

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_scale._core.engine import collect
-from polars_scale._stats.base import Probe, Rows
+from polars_scale._engines.polars.collect import collect
+from polars_scale._statistics.base import Aggregator, Rows
 
 FEW_VALUES = 20
 """A numeric column with no more values than this can be taken as categories."""
 
 
 @dataclass(frozen=True)
-class CountsProbe(Probe):
+class ValueCounts(Aggregator[pl.DataFrame | None]):
     """Columns "0", "1", … and "count", without missing values. None past `most` rows."""
 
     most: int
@@ -21,15 +21,13 @@ class CountsProbe(Probe):
         return True
 
     def summarise(self, rows: Rows) -> pl.DataFrame | None:
-        keys = [pl.nth(column).alias(str(i)) for i, column in enumerate(rows.columns)]
-
         def count(frame: pl.DataFrame) -> pl.DataFrame | None:
-            query = frame.lazy().group_by(keys).agg(count=pl.len().cast(pl.Int64))
+            query = frame.lazy().group_by(frame.columns).agg(count=pl.len().cast(pl.Int64))
             return self._if_few(collect(query, frame.height).drop_nulls().drop_nans())
 
         # A continuous column shows itself in its first rows, which saves hashing them all.
         head = 4 * self.most
-        if rows.frame.height > 10 * head and count(rows.frame.head(head)) is None:
+        if rows.height > 10 * head and count(rows.frame.head(head)) is None:
             return None
         return count(rows.frame)
 

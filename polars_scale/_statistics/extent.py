@@ -12,11 +12,11 @@ from polars_scale._core.dtypes import FLOAT64
 from polars_scale._formula.aggregates import Aggregate
 from polars_scale._formula.exact import ExactValue, choose
 from polars_scale._formula.functions import coalesce, where
-from polars_scale._formula.nodes import TRUE, known
+from polars_scale._formula.nodes import known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Record
 from polars_scale._statistics.base import (
-    Flag,
+    Count,
     Learning,
     Mergeable,
     Role,
@@ -29,7 +29,7 @@ from polars_scale._statistics.tally import Tallies
 
 @dataclass(eq=False)
 class Extremes(Record):
-    known: Flag
+    count: Count
     min: ExactValue
     max: ExactValue
 
@@ -68,25 +68,25 @@ class Extent(Mergeable[Extremes]):
         return True
 
     def inline(self, x: Operand, guides: Mapping[Role, Operand]) -> Extremes:
-        return Extremes(Flag(TRUE), *inline_extremes(x))
+        return Extremes(Count(Aggregate("count", x.usable)), *inline_extremes(x))
 
     def learn(self, field: Field, shape: Shape) -> Learning[Extremes]:
         tallies = Tallies(shape.entries, moments=False)
         found = tallies.pooled((yield from summary_of(tallies)))
         low, high = ExactValue.of(found.low), ExactValue.of(found.high)
-        return Extremes(Flag(known(found.size > 0)), low, high)
+        return Extremes(Count(known(found.size)), low, high)
 
     def known(self, stats: Extremes) -> Flags:
-        return stats.known.array
+        return stats.count.array > 0
 
     def overall(self, stats: Extremes) -> Extremes:
-        return Extremes(Flag(TRUE), *widest(stats.known.array, stats.min, stats.max))
+        return Extremes(stats.count, *widest(self.known(stats), stats.min, stats.max))
 
     def combine(self, field: Field, old: Extremes, new: Extremes) -> Extremes:
-        is_lower = new.known & (~old.known | (new.min.base < old.min.base))
-        is_higher = new.known & (~old.known | (new.max.base > old.max.base))
+        is_lower = (new.count > 0) & (old.count.eq(0) | (new.min.base < old.min.base))
+        is_higher = (new.count > 0) & (old.count.eq(0) | (new.max.base > old.max.base))
         low, high = choose(is_lower, new.min, old.min), choose(is_higher, new.max, old.max)
-        return Extremes(Flag(old.known | new.known), low, high)
+        return Extremes(Count(old.count + new.count), low, high)
 
     def validate(self, stats: Extremes) -> None:
         check_ascending(min=stats.min, max=stats.max)

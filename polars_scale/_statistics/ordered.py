@@ -76,7 +76,8 @@ class _AtOnce(Aggregator[Stats], Generic[Stats]):
             try:
                 return self.statistic.of_values(self.field, values)
             except StatisticError as error:
-                raise StatisticError(error.problem, first * rows.groups + error.entry) from None
+                error.entry += first * rows.groups
+                raise
 
         first, *others = map_in_threads(from_lane, range(0, lanes, width), lanes * height)
         return first.followed_by(*others)

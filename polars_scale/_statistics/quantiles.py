@@ -110,8 +110,8 @@ class _Quantiles(OrderStatistic[Found]):
         try:
             points = field.between(lower, upper, known(part), known(levels.denominator))
         except StatisticError as error:
-            group = enumerate_ragged(sizes)[0][error.entry]
-            raise StatisticError(error.problem, int(group)) from None
+            error.entry = int(enumerate_ragged(sizes)[0][error.entry])
+            raise
         return self._named(Count(known(counts)), KnownBreakpoints.of_sizes(points, sizes))
 
 

@@ -54,6 +54,10 @@ class Sampler(Aggregator[Sample]):
     size: int
     intervals: tuple[Array, Array] | None = None
 
+    @property
+    def footprint(self) -> int:
+        return 2 * self.size
+
     def summarise(self, rows: Rows) -> Sample:
         values = usable_array(rows.series)
         if self.intervals is not None:
@@ -82,6 +86,10 @@ class RankCounts(Aggregator[Array]):
     """How many values lie below each pivot, and how many at or below it."""
 
     pivots: Array
+
+    @property
+    def footprint(self) -> int:
+        return 3 * len(self.pivots)
 
     def summarise(self, rows: Rows) -> Array:
         values = np.sort(usable_array(rows.series))

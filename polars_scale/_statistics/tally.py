@@ -37,7 +37,7 @@ class Tally(NamedTuple):
         return tallies[0] if len(tallies) == 1 else cls(*map(np.concatenate, zip(*tallies)))  # noqa: B905
 
     def only(self, chosen: Flags) -> "Tally":
-        return self if chosen.all() else Tally(*(part[chosen] for part in self))
+        return self if chosen.all() else Tally._make(part[chosen] for part in self)
 
     @np.errstate(over="ignore", invalid="ignore")  # A range that overflows is refused later.
     def pooled(self, entries: int) -> "Tally":
@@ -85,12 +85,16 @@ class Tallies(Aggregator[list[Tally]]):
         wide = dtypes.numpy_name(dtypes.working_dtype(rows.series.dtype))
         if not rows.height:
             none = np.zeros(0, np.int64)
-            return [Tally(none, none, none.astype(wide), none.astype(wide), none * 0.0, none * 0.0)]
+            return [
+                Tally(none, none, none.astype(wide), none.astype(wide), np.zeros(0), np.zeros(0))
+            ]
         if rows.group is not None:
             found = self._by_group(rows)
         else:
             lanes, tally = len(rows.columns), partial(self._of_tile, rows)
-            found = Tally.joined(map_in_threads(tally, tiles(lanes, rows.height), lanes * rows.height))
+            found = Tally.joined(
+                map_in_threads(tally, tiles(lanes, rows.height), lanes * rows.height)
+            )
         return [found._replace(low=found.low.astype(wide), high=found.high.astype(wide))]
 
     def merge(self, first: list[Tally], second: list[Tally]) -> list[Tally]:
@@ -141,14 +145,18 @@ class Tallies(Aggregator[list[Tally]]):
             again = replace(rows, columns=[rows.columns[i] for i in doubtful])
             for i, tally in zip(doubtful, self._aggregated(again, is_careful=True), strict=True):
                 found[i] = tally
-        return Tally.joined([t._replace(entry=t.entry + i * rows.groups) for i, t in enumerate(found)])
+        return Tally.joined(
+            [t._replace(entry=t.entry + i * rows.groups) for i, t in enumerate(found)]
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
     def _is_sound(self, tally: Tally) -> bool:
         span = _distance(tally.high, tally.low)
         if not self.moments:
             return bool(np.isfinite(span).all())
-        is_near = (np.abs(tally.low) / _FAR <= tally.deviation) & (_unit(tally.low, tally.high) == 1)
+        is_near = (np.abs(tally.low) / _FAR <= tally.deviation) & (
+            _unit(tally.low, tally.high) == 1
+        )
         return bool((np.isfinite(tally.above) & (is_near | (span == 0))).all())
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -171,7 +179,10 @@ class Tallies(Aggregator[list[Tally]]):
                 values = (values - values.min()) / unit
             parts["above"], parts["deviation"] = values.mean(), values.std(ddof=0)
             if is_careful:
-                parts["above"], parts["deviation"] = parts["above"] * unit, parts["deviation"] * unit
+                parts["above"], parts["deviation"] = (
+                    parts["above"] * unit,
+                    parts["deviation"] * unit,
+                )
         exprs = [pl.len(), *(expr.name.prefix(name) for name, expr in parts.items())]
         if rows.groups > _FEW_GROUPS or rows.height < 2 * MANY_ROWS:
             table = collect(frame.group_by("group").agg(exprs), rows.height)

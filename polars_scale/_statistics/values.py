@@ -132,7 +132,7 @@ def _place(values: Array, ranks: list[int]) -> None:
     middle = len(ranks) // 2
     rank = ranks[middle]
     if rank in (0, len(values) - 1):
-        extreme = values.argmax() if rank else values.argmin()
+        extreme = int(values.argmax() if rank else values.argmin())
         values[[rank, extreme]] = values[[extreme, rank]]
     else:
         values.partition(rank)

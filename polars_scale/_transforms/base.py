@@ -13,7 +13,7 @@ from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import NOTHING, Entry, Record
-from polars_scale._statistics.base import Statistic, Stats
+from polars_scale._statistics.base import Role, Statistic, Stats
 
 Parameters = TypeVar("Parameters", bound=Record)
 
@@ -34,6 +34,10 @@ class Transform(ABC, Generic[Stats, Parameters]):
     """Whether an input's last bit moves the output only by rounding, unlike at a bin's edge."""
     learns_outputs: ClassVar[bool] = False
     """Whether its statistic decides the names or dtypes of its outputs."""
+    makes_names: ClassVar[bool] = False
+    """Whether its outputs get names that the user did not choose."""
+    is_inner: ClassVar[bool] = False
+    """Whether it is only a part of what the user wrote, as a power's z-score is."""
 
     @property
     def options(self) -> dict[str, object]:
@@ -58,6 +62,12 @@ class Transform(ABC, Generic[Stats, Parameters]):
                 "or leave it out with polars.selectors.numeric()"
             )
         raise self.wrong_dtype(field, "a numeric column", remedy)
+
+    def check_guides(self, guides: Mapping[Role, Field]) -> None:
+        """Raise `TypeError` if the dtype of a weight, target or fold does not suit."""
+        for role, field in guides.items():
+            if not dtypes.is_number(field.dtype):
+                raise self.wrong_dtype(field, f"numbers as its `{role}`", "cast it first")
 
     def wrong_dtype(self, field: Field, needed: str, remedy: str) -> TypeError:
         return TypeError(
@@ -88,6 +98,13 @@ class Transform(ABC, Generic[Stats, Parameters]):
         """Return what `Fitted.stats` shows."""
         return dict(stats.items())
 
+    def spelt(self, inputs: Sequence[str], guides: Mapping[Role, str]) -> str:
+        """Write the step out, given the texts of its inputs and guides."""
+        options = {name: _short(v) for name, v in self.options.items() if v is not None}
+        listed = ", ".join(f"{name}={text}" for name, text in [*options.items(), *guides.items()])
+        source = inputs[0] if len(inputs) == 1 else f"[{', '.join(inputs)}]"
+        return f"{source}.{self.name}({listed})"
+
     def known_outputs(self) -> Sequence[int] | None:
         """Return every possible output, if those are known without the data."""
         return None
@@ -99,6 +116,12 @@ class Transform(ABC, Generic[Stats, Parameters]):
     @abstractmethod
     def compute(self, xs: Sequence[Operand], p: Parameters) -> list[Node]:
         """Return one formula for each output. Floats are Float64 until then."""
+
+
+def _short(value: object) -> str:
+    if isinstance(value, tuple) and len(value) > 6:
+        return f"({value[0]!r}, …, {value[-1]!r})"
+    return repr(value)
 
 
 # A plan mixes transforms with all kinds of records, which no one type describes.

@@ -2,11 +2,12 @@
 
 import datetime as dt
 import math
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
-from typing import TypeAlias
+from itertools import pairwise, starmap
+from typing import TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -47,10 +48,11 @@ class Bin(OneToOne[Record, Record]):
 
     takes_temporal = True
 
-    bins: int | tuple[Edge, ...]
+    bins: int | Iterable[Edge]
     method: str
     closed: str
-    labels: tuple[str, ...] | None
+    labels: Iterable[str] | None
+    """Once checked, the edges and the labels are tuples."""
 
     def __post_init__(self) -> None:
         arguments.choice("method", self.method, ("uniform", "quantile", "kmeans"))
@@ -70,7 +72,7 @@ class Bin(OneToOne[Record, Record]):
 
     @property
     def count(self) -> int:
-        return self.bins if isinstance(self.bins, int) else len(self.bins) + 1
+        return self.bins if isinstance(self.bins, int) else len(tuple(self.bins)) + 1
 
     def check(self, field: Field) -> None:
         super().check(field)
@@ -95,7 +97,7 @@ class Bin(OneToOne[Record, Record]):
             return None
         if self.method == "uniform":
             return Extent()
-        return QuantileEdges(self.bins) if self.method == "quantile" else KMeansEdges(self.bins)
+        return QuantileEdges(self.count) if self.method == "quantile" else KMeansEdges(self.count)
 
     def parameters(self, stats: Record, overall: Record, field: Field) -> Record:
         if not isinstance(stats, Extremes | Edges):
@@ -160,7 +162,7 @@ def _just_past(end: ExactValue, margin: Node, direction: int, field: Field) -> E
 
 
 def _checked_edges(given: object) -> tuple[Edge, ...]:
-    edges = arguments.sequence("bins", given, "inner edges")
+    edges = cast(tuple[Edge, ...], arguments.sequence("bins", given, "inner edges"))
     if not 0 < len(edges) < MAX_BINS:
         raise ValueError(
             f"`bins` must hold 1 to {MAX_BINS - 1:,} inner edges, got {len(edges):,}: {edges[:3]}"
@@ -169,7 +171,7 @@ def _checked_edges(given: object) -> tuple[Edge, ...]:
         infinities = (-math.inf, math.inf)
         edges = tuple(e if e in infinities else arguments.exact_number("bins", e) for e in edges)
     try:
-        ascending = all(a <= b for a, b in pairwise(edges))
+        ascending = all(starmap(operator.le, pairwise(edges)))
     except TypeError:
         raise TypeError(f"`bins` must be edges of one type, got {given!r}") from None
     if not ascending:
@@ -177,7 +179,7 @@ def _checked_edges(given: object) -> tuple[Edge, ...]:
     return edges
 
 
-def _checked_labels(given: object, count: int, bins: int | tuple[Edge, ...]) -> tuple[str, ...]:
+def _checked_labels(given: object, count: int, bins: object) -> tuple[str, ...]:
     labels = arguments.sequence("labels", given, "strings")
     if not all(isinstance(label, str) for label in labels):
         raise TypeError(f"`labels` must be strings, got {given!r}")
@@ -191,12 +193,13 @@ def _checked_labels(given: object, count: int, bins: int | tuple[Edge, ...]) -> 
             f"`labels` must be {count} different strings, one for each bin, "
             f"got {len(labels)}: {given!r}"
         )
-    return labels
+    return tuple(map(str, labels))
 
 
 def _edges_in_column(edges: tuple[Edge, ...], dtype: pl.DataType) -> ExactValue:
+    numbers = cast(tuple[float, ...], edges)
     if not dtypes.is_whole(dtype):
-        floats = pl.Series([float(edge) for edge in edges])
+        floats = pl.Series([float(edge) for edge in numbers])
         rounded = floats.cast(dtype).cast(pl.Float64) if dtype.is_float() else floats
         return ExactValue.of(rounded.to_numpy())
     if dtype.is_temporal():
@@ -204,7 +207,7 @@ def _edges_in_column(edges: tuple[Edge, ...], dtype: pl.DataType) -> ExactValue:
         unit = Fraction(dtypes.tick(series.dtype), dtypes.tick(dtype))
         exact = [ticks * unit for ticks in series.to_physical()]
     else:
-        exact = [Fraction(min(max(edge, -_BEYOND), _BEYOND)) for edge in edges]
+        exact = [Fraction(min(max(edge, -_BEYOND), _BEYOND)) for edge in numbers]
     wholes = [round(edge) for edge in exact]
     rests = [float(edge - whole) for edge, whole in zip(exact, wholes, strict=True)]
     return ExactValue(known(np.array(wholes, dtype=object)), known(np.array(rests)))

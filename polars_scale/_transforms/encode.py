@@ -1,6 +1,6 @@
 """Indicator columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -22,9 +22,9 @@ from polars_scale._transforms.base import Transform, saved_as
 class OneHot(Transform[Record, Categories]):
     """A column for each category, which is 1 on its rows."""
 
-    learns_outputs = True
+    learns_outputs = makes_names = True
 
-    categories: tuple[object, ...] | None
+    categories: Iterable[object] | None
     drop_first: bool
     strict: bool
 
@@ -41,7 +41,7 @@ class OneHot(Transform[Record, Categories]):
         if self.categories is None or isinstance(field.dtype, pl.Null):
             return
         if dtypes.family(_as_series(self.categories).dtype) != dtypes.family(field.dtype):
-            needed = f"a column like its categories, such as {self.categories[0]!r}"
+            needed = f"a column like its categories, such as {next(iter(self.categories))!r}"
             raise self.wrong_dtype(field, needed, "give categories of the column's own type")
 
     def statistic(self, dtype: pl.DataType) -> AnyStatistic | None:
@@ -53,7 +53,7 @@ class OneHot(Transform[Record, Categories]):
 
     def outputs(self, inputs: Sequence[Field], stats: Record | None) -> list[Field]:
         (field,) = inputs
-        categories = self.categories or self._categories(stats, field).to_list()
+        categories = list(self.categories or self._categories(stats, field))
         check_column_count(len(categories), f"onehot of column {field.name!r}")
         names = [str(c).lower() if isinstance(c, bool) else str(c) for c in categories]
         return [Field(f"{field.name}_{name}", dtypes.UINT8) for name in names[self.drop_first :]]
@@ -89,8 +89,8 @@ class OneHot(Transform[Record, Categories]):
         return stats.categories
 
 
-def _as_series(categories: tuple[object, ...]) -> pl.Series:
-    return pl.Series(categories, strict=False)
+def _as_series(categories: Iterable[object]) -> pl.Series:
+    return pl.Series(tuple(categories), strict=False)
 
 
 def _checked_categories(given: object) -> tuple[object, ...]:

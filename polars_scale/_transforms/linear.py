@@ -210,6 +210,10 @@ class Robust(Invertible[FiveNumbers, Scale]):
             spread = first_nonzero(spread, field.span(overall.min, overall.max).real)
         return Scale(stats.median, whole.blur, first_nonzero(spread, 1.0))
 
+    def report(self, stats: FiveNumbers, field: Field) -> Mapping[str, Entry]:
+        # Format 1 has no extremes.
+        return {n: e for n, e in stats.items() if not (field.is_verbatim and n in ("min", "max"))}
+
     def formula(self, x: Operand, p: Scale) -> Node:
         return divide(x.distance(p.centre, p.blur), p.spread)
 

@@ -44,7 +44,7 @@ def _since_midnight(wall_time: Operand) -> Node:
 class Cyclic(Transform[Record, Record]):
     """The sine and cosine of how far through its cycle a value is."""
 
-    is_continuous = True
+    is_continuous = makes_names = True
 
     period: str | float
     harmonics: int

@@ -42,7 +42,7 @@ _REMEDY = "use standardize=True, or another lmbda"
 class Positive(DomainLimited):
     """Box-Cox's domain, as a step of its own so that the statistics see it too."""
 
-    keeps_dtype = True
+    keeps_dtype = is_inner = True
 
     def formula(self, x: Operand, p: Record) -> Node:
         return self.within_domain(
@@ -57,6 +57,8 @@ class Positive(DomainLimited):
 @dataclass(frozen=True)
 class Standardize(ZScore):
     """The z-score after a power, which is where a Float32 column is rounded."""
+
+    is_inner = True
 
     float32: bool
 
@@ -115,9 +117,13 @@ class Power(Invertible[PowerFit | Extremes, Curve]):
     ) -> Curve:
         low, high, blur = stats.min, stats.max, field.blur(stats.min, stats.max)
         lmbda = stats.lmbda if isinstance(stats, PowerFit) else known(self.lmbda or 0.0)
-        at_low, at_high = (_rate(lmbda, end.value) * self._log_size(end.value) for end in (low, high))
+        at_low, at_high = (
+            _rate(lmbda, end.value) * self._log_size(end.value) for end in (low, high)
+        )
         if not self.standardize:
-            lmbda = self._if_representable(lmbda, maximum(at_low, at_high), high - low > blur, field)
+            lmbda = self._if_representable(
+                lmbda, maximum(at_low, at_high), high - low > blur, field
+            )
             rate, far_rate = _rate(lmbda, ONE), _rate(lmbda, -ONE)
             anchor = ExactValue(known(1.0 - self.shift))
             return Curve(anchor, ZERO, ONE, ONE, ZERO, rate, far_rate, ONE, ZERO)

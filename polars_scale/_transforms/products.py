@@ -26,7 +26,7 @@ _MAX_DEGREE = 1023
 class Products(Transform[Record, Record]):
     """Outputs that are each a product of powers of the inputs."""
 
-    is_continuous = True
+    is_continuous = makes_names = True
 
     @abstractmethod
     def terms(self, width: int) -> Iterable[dict[int, int]]:

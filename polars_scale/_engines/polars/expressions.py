@@ -1,7 +1,7 @@
 """Each node as a Polars expression."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -47,7 +47,7 @@ class Translator:
     """
 
     def __init__(
-        self, scope: Scope, inputs: Mapping[object, pl.Expr], *, elementwise: bool
+        self, scope: Scope, inputs: Mapping[Hashable, pl.Expr], *, elementwise: bool
     ) -> None:
         self._scope, self._inputs, self._elementwise = scope, inputs, elementwise
         self._exprs: dict[Node, pl.Expr] = {}
@@ -71,9 +71,12 @@ class Translator:
         if not node.args:
             self._references.add(node)
         elif is_shared and self.is_worth_naming(node):
-            expr, stage = self._scope.let(expr, stage), stage + 1
+            expr, stage = self.named(node, expr, stage), stage + 1
             self._references.add(node)
         self._exprs[node], self._stages[node] = expr, stage
+
+    def named(self, node: Node, expr: pl.Expr, stage: int) -> pl.Expr:
+        return self._scope.let(expr, stage)
 
     def is_worth_naming(self, node: Node) -> bool:
         is_cheap = isinstance(node, Call) and node.operation in _CHEAP

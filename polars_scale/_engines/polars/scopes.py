@@ -3,6 +3,7 @@
 Nesting guarded formulas directly would grow a plan exponentially.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Protocol
@@ -15,6 +16,11 @@ def named(name: str) -> pl.Expr:
     if name == "*" or (name.startswith("^") and name.endswith("$")):
         return pl.col(f"^{re.escape(name)}$")
     return pl.col(name)
+
+
+def is_finite(values: pl.Expr) -> pl.Expr:
+    # Twice as fast as `Expr.is_finite`. NaN compares above infinity in Polars.
+    return values.abs() < math.inf
 
 
 class Scope(Protocol):

@@ -3,7 +3,7 @@
 The lazy `fit_transform` has its own in `_fitted/deferred.py`.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias, TypeVar
 
 import polars as pl
@@ -38,10 +38,26 @@ def struct_inputs(struct: pl.Expr) -> list[pl.Expr]:
     return struct.meta.pop()[::-1]
 
 
-def is_elementwise(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> bool:
-    """Tell whether each row's result depends on that row alone."""
-    meta = expr.meta
-    return meta.is_row_separable(schema=schema) and meta.is_length_preserving(schema=schema)
+def is_elementwise(expr: pl.Expr) -> bool:
+    """Tell whether each row's result is sure to depend on that row alone."""
+    return _asked(expr, "is_row_separable") and _asked(expr, "is_length_preserving")
+
+
+def is_scalar(expr: pl.Expr) -> bool:
+    return not expr.meta.is_column() and _asked(expr, "is_scalar")
+
+
+def is_field(expr: pl.Expr) -> bool:
+    """Tell whether an expression may read a struct's field in place of a column."""
+    return not expr.meta.is_column() and "field(" in str(expr)
+
+
+def _asked(expr: pl.Expr, question: str) -> bool:
+    """Put a question to Polars. Where it would need a frame to tell, the answer is no."""
+    try:
+        return bool(getattr(expr.meta, question)())
+    except pl.exceptions.PolarsError:
+        return False
 
 
 def count_at_or_below(values: pl.Expr, distinct: pl.Series) -> pl.Expr:
@@ -58,7 +74,7 @@ def collect_plainly(query: pl.LazyFrame) -> pl.DataFrame:
     return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
 
 
-def batches(query: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+def batches(query: pl.LazyFrame, rows: int | None = None) -> Iterator[pl.DataFrame]:
     return iter(query.collect_batches(chunk_size=rows))
 
 
