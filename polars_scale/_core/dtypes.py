@@ -19,7 +19,7 @@ _FLOATS: dict[type[pl.DataType], float] = {
 _TEMPORAL = {pl.Date, pl.Datetime, pl.Duration, pl.Time}
 _WHOLE = {pl.Int64, pl.UInt64, *_TEMPORAL}
 _SHORT = {pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32}
-_EPSILONS = {**_FLOATS, pl.Decimal: 2.0**-52}
+_EPSILONS: dict[type[pl.DataType], float] = {**_FLOATS, pl.Decimal: 2.0**-52}
 
 
 def is_number(dtype: pl.DataType) -> bool:

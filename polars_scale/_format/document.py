@@ -32,6 +32,7 @@ from polars_scale._plan.graph import (
     Pool,
     Step,
     inputs_behind,
+    statistic_of,
     steps_behind,
 )
 from polars_scale._plan.parameters import frozen
@@ -219,8 +220,9 @@ class _Decoder:
         )
         for column in inputs:
             transform.check(column.field)
-        step = Step(transform, inputs, transform.statistic(inputs[0].dtype) if inputs else None)
-        step.guides = {role: self.column(guide) for role, guide in saved.guides.items()}
+        guides = {role: self.column(guide) for role, guide in saved.guides.items()}
+        step = Step(transform, inputs, statistic_of(transform, inputs, guides))
+        step.guides = guides
         transform.check_guides({role: guide.field for role, guide in step.guides.items()})
         step.groups = None if saved.groups is None else self._groups_at(saved.groups)
         step.pool = None if saved.pool is None else self._pool_at(saved.pool)

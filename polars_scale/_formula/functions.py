@@ -79,7 +79,7 @@ def divide(numerator: Node, divisor: Term, *, exact: bool = True) -> Node:
         is_by_row = any(isinstance(node, Lookup) for node in in_order([divisor]))
         return numerator / divisor if is_by_row else numerator * (1 / divisor)
     size = np.abs(divisor.array)
-    if 1e-300 < size.min() and size.max() < 1e300:
+    if size.min() > 1e-300 and size.max() < 1e300:
         reciprocal = 1 / divisor
         product = numerator * reciprocal
         return product * uniform(1 / (divisor * reciprocal)) if exact else product

@@ -91,7 +91,7 @@ class Step:
         cls, transform: AnyTransform, inputs: tuple[Column, ...], stats: Record | None = None
     ) -> "Step":
         """Make a finished step without groups, outside a plan."""
-        step = cls(transform, inputs, transform.statistic(inputs[0].dtype) if inputs else None)
+        step = cls(transform, inputs, statistic_of(transform, inputs, NO_GUIDES))
         step.learned = Learned(stats) if stats and step.statistic else None
         step.name_outputs()
         return step
@@ -125,6 +125,13 @@ class Step:
         stats = self.stats if self.learned and self.transform.learns_outputs else None
         fields = self.transform.outputs([column.field for column in self.inputs], stats)
         self.outputs = [Column(f.name, f.dtype, (self, i)) for i, f in enumerate(fields)]
+
+
+def statistic_of(
+    transform: AnyTransform, inputs: Sequence[Column], guides: Guides
+) -> AnyStatistic | None:
+    statistic = transform.statistic(inputs[0].dtype) if inputs else None
+    return statistic.weighted() if statistic and "weights" in guides else statistic
 
 
 def steps_behind(columns: Iterable[Column], *, to_learn: bool = False) -> list[Step]:

@@ -7,7 +7,16 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.limits import check_column_count
-from polars_scale._plan.graph import NO_GUIDES, Column, Groups, Guides, Origin, Pool, Step
+from polars_scale._plan.graph import (
+    NO_GUIDES,
+    Column,
+    Groups,
+    Guides,
+    Origin,
+    Pool,
+    Step,
+    statistic_of,
+)
 from polars_scale._plan.recipe import Apply, Over, Rename, Shared, recipe_of
 from polars_scale._plan.schema import expand, raise_problems
 from polars_scale._statistics.base import Role
@@ -257,7 +266,7 @@ class Planner:
         guides: Guides,
         pool: Pool | None,
     ) -> Step:
-        statistic = transform.statistic(inputs[0].dtype) if inputs else None
+        statistic = statistic_of(transform, inputs, guides)
         groups = None
         if statistic and statistic.by_group and context.keys:
             origins = tuple(key.origin for key in context.keys)

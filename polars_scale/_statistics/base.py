@@ -141,6 +141,10 @@ class Statistic(ABC, Generic[Stats]):
     def known(self, stats: Stats) -> Flags:
         """Tell which entries had a usable value."""
 
+    def weighted(self) -> "Statistic[Any]":
+        """Return the form of the statistic that counts each row by its weight."""
+        raise ValueError("it takes no `weights`")
+
     def takes_lanes(self, *, in_memory: bool) -> bool:
         """Tell whether `learn` can take several alike columns at once."""
         return False

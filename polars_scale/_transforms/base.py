@@ -100,7 +100,8 @@ class Transform(ABC, Generic[Stats, Parameters]):
 
     def spelt(self, inputs: Sequence[str], guides: Mapping[Role, str]) -> str:
         """Write the step out, given the texts of its inputs and guides."""
-        options = {name: _short(v) for name, v in self.options.items() if v is not None}
+        usual = {option.name: option.default for option in fields(self)}
+        options = {n: _short(v) for n, v in self.options.items() if v not in (None, usual[n])}
         listed = ", ".join(f"{name}={text}" for name, text in [*options.items(), *guides.items()])
         source = inputs[0] if len(inputs) == 1 else f"[{', '.join(inputs)}]"
         return f"{source}.{self.name}({listed})"
