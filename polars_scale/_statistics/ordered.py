@@ -40,12 +40,32 @@ class OrderStatistic(Statistic[Stats]):
     def stream(self, field: Field, sample: Sample) -> Learning[Stats]:
         """Compute from further passes, as the values are too many to keep."""
 
+    def of_rows(self, field: Field, rows: Rows) -> Stats:
+        """Compute from rows in memory. A statistic that reads guides overrides this."""
+        lanes, height = len(rows.columns), rows.height
+        width = 1 if rows.group is not None else max(TILE_VALUES // max(height, 1), 1)
+
+        def from_lane(first: int) -> Stats:
+            columns = rows.columns[first : first + width]
+            if rows.group is None:
+                values = Values.of_runs(pl.concat(columns), np.full(len(columns), height))
+            else:
+                values = Values.by_group(*usable_by_group(columns[0], rows.group), rows.groups)
+            try:
+                return self.of_values(field, values)
+            except StatisticError as error:
+                error.entry += first * rows.groups
+                raise
+
+        first, *others = map_in_threads(from_lane, range(0, lanes, width), lanes * height)
+        return first.followed_by(*others)
+
     def takes_lanes(self, *, in_memory: bool) -> bool:
         return in_memory
 
     def learn(self, field: Field, shape: Shape) -> Learning[Stats]:
         if shape.in_memory:
-            return (yield from summary_of(_AtOnce(self, field)))
+            return (yield from summary_of(AtOnce(self, field)))
         if shape.groups is not None:
             pieces = yield from summary_of(AllValues())
             values, groups = map(np.concatenate, zip(*pieces, strict=True))
@@ -57,30 +77,14 @@ class OrderStatistic(Statistic[Stats]):
 
 
 @dataclass(frozen=True)
-class _AtOnce(Aggregator[Stats], Generic[Stats]):
+class AtOnce(Aggregator[Stats], Generic[Stats]):
     """The finished statistic of a frame in memory, which is a single batch."""
 
     statistic: OrderStatistic[Stats]
     field: Field
 
     def summarise(self, rows: Rows) -> Stats:
-        lanes, height = len(rows.columns), rows.height
-        width = 1 if rows.group is not None else max(TILE_VALUES // max(height, 1), 1)
-
-        def from_lane(first: int) -> Stats:
-            columns = rows.columns[first : first + width]
-            if rows.group is None:
-                values = Values.of_runs(pl.concat(columns), np.full(len(columns), height))
-            else:
-                values = Values.by_group(*usable_by_group(columns[0], rows.group), rows.groups)
-            try:
-                return self.statistic.of_values(self.field, values)
-            except StatisticError as error:
-                error.entry += first * rows.groups
-                raise
-
-        first, *others = map_in_threads(from_lane, range(0, lanes, width), lanes * height)
-        return first.followed_by(*others)
+        return self.statistic.of_rows(self.field, rows)
 
     def merge(self, first: Stats, second: Stats) -> Stats:
         raise AssertionError("a frame in memory is summarised once")
