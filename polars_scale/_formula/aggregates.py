@@ -1,7 +1,7 @@
 """The nodes of inline statistics, which see all the rows. Only Polars runs them."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias, cast
 
 import polars as pl
 
@@ -24,24 +24,43 @@ class Aggregate(Node):
 
 
 class Solved(Node):
-    """A list of structs that Python finds from all the rows, as no expression can.
+    """A struct that Python finds from all the rows, as no expression can.
 
     `solve` gets a List of each group's operands as structs, or of the only operand, and
-    returns one list for each. `dtype` is that of the lists' items. With `is_single`, the value is
-    each list's only item.
+    returns a struct for each.
     """
 
-    __slots__ = ("is_single", "solve")
+    __slots__ = ("solve",)
 
     def __init__(
-        self,
-        solve: Callable[[pl.Series], pl.Series],
-        args: tuple[Node, ...],
-        dtype: pl.DataType,
-        *,
-        is_single: bool,
+        self, solve: Callable[[pl.Series], pl.Series], args: tuple[Node, ...], dtype: pl.DataType
     ) -> None:
-        self.solve, self.args, self.dtype, self.is_single = solve, args, dtype, is_single
+        self.solve, self.args, self.dtype = solve, args, dtype
+
+
+class Native(Node):
+    """A node that sees all the rows and translates itself. Subclasses live in the Polars engine.
+
+    A subclass sets `args` and `dtype`. It may mention an operand as often as it likes.
+    """
+
+    __slots__ = ()
+    is_scalar: ClassVar[bool] = False
+    """Whether it has one value for all the rows, and not one for each."""
+
+    def expression(self, args: list[pl.Expr]) -> pl.Expr:
+        """Return the node's values, in its dtype, given those of its operands."""
+        raise NotImplementedError
+
+
+class Items(Node):
+    """The items of a single List value: a list and not a column."""
+
+    __slots__ = ()
+
+    def __init__(self, value: Node) -> None:
+        assert isinstance(value.dtype, pl.List)
+        self.args, self.dtype = (value,), cast(pl.DataType, value.dtype.inner)
 
 
 class Steps(Node):

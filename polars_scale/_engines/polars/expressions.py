@@ -10,6 +10,7 @@ from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.calls import called, literal
 from polars_scale._engines.polars.matching import as_text, matching_row, table_entry
 from polars_scale._engines.polars.scopes import Scope
+from polars_scale._formula.aggregates import Native
 from polars_scale._formula.nodes import (
     Call,
     Input,
@@ -59,7 +60,9 @@ class Translator:
         nodes = list(in_order(results))
         readers = Counter(arg for node in nodes for arg in node.args)
         readers.update(results)
-        readers.update(arg for node in nodes if isinstance(node, Match) for arg in node.args)
+        readers.update(
+            arg for node in nodes if isinstance(node, Match | Native) for arg in node.args
+        )
         for node in nodes:
             if node not in self._exprs:
                 self._add(node, is_shared=readers[node] > 1)

@@ -9,7 +9,16 @@ from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.expressions import Translator, lowered
 from polars_scale._engines.polars.free import free_expression
 from polars_scale._engines.polars.scopes import StructScope, enclosed
-from polars_scale._formula.aggregates import AboveMinimum, Aggregate, Pick, Search, Solved, Steps
+from polars_scale._formula.aggregates import (
+    AboveMinimum,
+    Aggregate,
+    Items,
+    Native,
+    Pick,
+    Search,
+    Solved,
+    Steps,
+)
 from polars_scale._formula.nodes import Input, Known, Node, in_order
 
 
@@ -25,7 +34,7 @@ class _Length(IntEnum):
 def inline_expression(result: Node, inputs: Mapping[Hashable, pl.Expr]) -> pl.Expr:
     (result,) = lowered([result])
     nodes = list(in_order([result]))
-    if not any(isinstance(node, Aggregate | Solved) for node in nodes):
+    if not any(isinstance(node, Aggregate | Solved | Native) for node in nodes):
         return free_expression(result, inputs)
     keys = [*dict.fromkeys(node.key for node in nodes if isinstance(node, Input))]
     exprs, values = [inputs[key] for key in keys], [pl.element()]
@@ -61,26 +70,28 @@ class _Inline(Translator):
             return _Length.CONSTANT
         if isinstance(node, Input):
             return _Length.COLUMN
-        if isinstance(node, Aggregate) or (isinstance(node, Solved) and node.is_single):
+        if isinstance(node, Native):
+            return _Length.SCALAR if node.is_scalar else _Length.COLUMN
+        if isinstance(node, Aggregate | Solved):
             return _Length.SCALAR
-        if isinstance(node, Solved | Steps):
+        if isinstance(node, Items | Steps):
             return _Length.LIST
         return max(self._lengths[arg] for arg in node.args)
 
     def is_worth_naming(self, node: Node) -> bool:
         if self._lengths[node] is _Length.COLUMN:
             return super().is_worth_naming(node)
-        return self._lengths[node] is _Length.SCALAR or isinstance(node, Solved)
+        return self._lengths[node] is _Length.SCALAR and not isinstance(node.dtype, pl.List)
 
     def named(self, node: Node, expr: pl.Expr, stage: int) -> pl.Expr:
         length = self._lengths[node]
         if length is _Length.COLUMN:
             return super().named(node, expr, stage)
-        if length is _Length.SCALAR:
+        if not isinstance(node, Solved):
             return super().named(node, expr, stage).first()
         # A struct's fields are as long as the column, so the list goes into its first row.
         first_only = pl.when(pl.int_range(self._rows) == 0).then(0)
-        return super().named(node, expr.implode().gather(first_only), stage).first().explode()
+        return super().named(node, expr.gather(first_only), stage).first()
 
     def expression(self, node: Node, args: list[pl.Expr]) -> pl.Expr:
         if isinstance(node, Aggregate):
@@ -95,10 +106,11 @@ class _Inline(Translator):
                 else pl.struct(a.alias(str(i)) for i, a in enumerate(args))
             )
             # As one list for each group, all the groups reach Python in a single call.
-            lists = values.implode().map_batches(
-                node.solve, pl.List(node.dtype), is_elementwise=True
-            )
-            return lists.first().list.first() if node.is_single else lists.first().explode()
+            return values.implode().map_batches(node.solve, node.dtype, is_elementwise=True).first()
+        if isinstance(node, Native):
+            return node.expression(args)
+        if isinstance(node, Items):
+            return args[0].explode(empty_as_null=False)
         if isinstance(node, Steps):
             return pl.int_range(1, node.end)
         if isinstance(node, Search):
