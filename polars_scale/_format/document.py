@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale._core.files import whole_file
-from polars_scale._format import migrations, values
+from polars_scale._format import formulas, migrations, values
 from polars_scale._format.layout import (
     FORMAT,
     VERSION,
@@ -37,6 +37,7 @@ from polars_scale._plan.graph import (
 )
 from polars_scale._plan.parameters import frozen
 from polars_scale._transforms.base import TRANSFORMS, AnyTransform, check_names
+from polars_scale._transforms.rowwise import RowWise
 
 T = TypeVar("T")
 
@@ -130,13 +131,17 @@ def encode(contents: Contents) -> object:
 
 
 def _encode_options(transform: AnyTransform) -> dict[str, object]:
+    if isinstance(transform, RowWise):
+        return formulas.encode_options(transform)
     return {name: values.encode_value(value) for name, value in transform.options.items()}
 
 
 def _decode_transform(saved: SavedStep) -> AnyTransform:
     expect(saved.transform in TRANSFORMS, f"unknown transform {saved.transform!r}")
+    if issubclass(kind := TRANSFORMS[saved.transform], RowWise):
+        return formulas.decode_transform(kind, saved.options)
     options = {name: values.decode_value(value) for name, value in saved.options.items()}
-    return TRANSFORMS[saved.transform](**options)
+    return kind(**options)
 
 
 @contextmanager
@@ -215,7 +220,9 @@ class _Decoder:
             self._transforms[text] = _decode_transform(saved)
         transform, inputs = self._transforms[text], tuple(map(self.column, saved.columns))
         expect(
-            len(inputs) == 1 or (inputs and transform.reads_across),
+            len(inputs) == 1
+            or (inputs and transform.reads_across)
+            or isinstance(transform, RowWise),
             f"it reads {len(inputs)} columns",
         )
         for column in inputs:

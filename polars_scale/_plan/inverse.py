@@ -13,6 +13,7 @@ from polars_scale._formula.operand import Field, Operand
 from polars_scale._plan.formulas import Formulas
 from polars_scale._plan.graph import Column, Origin, Step
 from polars_scale._transforms.base import Invertible, OneToOne
+from polars_scale._transforms.rowwise import Cast
 
 # Rounding in a chain and in its inverse moves an output by no more than this many ulps.
 _ULPS = 8
@@ -21,12 +22,16 @@ _ROUND_TIMES = (10**3, 10**6, 10**9)
 
 
 def invertible_steps(column: Column) -> list[Step]:
-    """Return the steps to undo, last first. A bin or a multi-column output has none."""
+    """Return the steps to undo, last first. They end at any operation but a step or a cast."""
     steps = []
     while (step := column.step) is not None and isinstance(step.transform, Invertible):
         steps.append(step)
         column = step.inputs[0]
-    return [] if step is not None and isinstance(step.transform, OneToOne) else steps
+    if step is None:
+        return steps
+    # Undoing only a cast would pass off a result that is still scaled as the original.
+    is_futile = all(isinstance(undone.transform, Cast) for undone in steps)
+    return [] if is_futile or isinstance(step.transform, OneToOne) else steps
 
 
 def key_names(steps: Sequence[Step], outputs: Mapping[str, Column]) -> dict[Origin, Field]:

@@ -15,9 +15,11 @@ from polars_scale._plan.graph import (
     Origin,
     Pool,
     Step,
+    inputs_behind,
     statistic_of,
 )
 from polars_scale._plan.recipe import Apply, Over, Rename, Shared, recipe_of
+from polars_scale._plan.rowwise import RowWisePlanner
 from polars_scale._plan.schema import expand, raise_problems
 from polars_scale._statistics.base import Role
 from polars_scale._transforms.base import AnyTransform, OneToOne, check_names
@@ -80,6 +82,10 @@ class Planner:
         check_column_count(added - len(self.available), "these expressions", at_least=True)
         return dict(zip(names, columns, strict=True))
 
+    @property
+    def has_problems(self) -> bool:
+        return bool(self._missing or self._mistyped)
+
     def raise_problems(self) -> None:
         raise_problems(self._missing, self._mistyped)
 
@@ -97,10 +103,7 @@ class Planner:
             return self.columns(recipe.expr, context._replace(is_shared=True))
         if expr.meta.is_column_selection(allow_aliasing=True):
             return self.selected(expr, context)
-        return self._row_wise(expr, context)
-
-    def _row_wise(self, expr: pl.Expr, context: Context) -> list[Column]:
-        raise TypeError(f"ps.fit cannot freeze {expr}. Do it in a with_columns before ps.fit")
+        return RowWisePlanner(self).columns(expr, context)
 
     def grouped(self, context: Context, exprs: Iterable[pl.Expr]) -> Context:
         keys = [key for expr in exprs for key in self.columns(expr, Context())]
@@ -109,7 +112,8 @@ class Planner:
                 self._mistyped.append(
                     f"group key {key.name!r} is {key.dtype}; cast it to String or a number"
                 )
-        distinct = {key.origin: key for key in (*keys, *context.keys)}
+        # A constant key separates no rows.
+        distinct = {key.origin: key for key in (*keys, *context.keys) if inputs_behind([key])}
         return context._replace(keys=tuple(distinct.values()))
 
     def selected(self, expr: pl.Expr, context: Context) -> list[Column]:
@@ -132,10 +136,13 @@ class Planner:
         return self._empty
 
     def apply(self, recipe: Apply, context: Context) -> list[Column]:
+        # Only an inline expression has bound columns, and a window step can run only inline.
+        if not self.bound and (refusal := getattr(recipe.transform, "refusal", None)):
+            raise TypeError(refusal)
         guides, waiting = dict[Role, Column](), len(self.waiting)
         for role, expr in recipe.guides.items():
             found = self.columns(expr, Context())
-            if len(found) > 1 or not (found or self._missing):
+            if len(found) > 1 or not (found or self.has_problems):
                 raise ValueError(f"`{role}` must be one column, but {expr} gives {len(found)}")
             guides.update(zip([role], found, strict=False))
         inner = context._replace(guides=(*context.guides, *guides.values())) if guides else context
@@ -162,7 +169,7 @@ class Planner:
             self._mistyped.append(str(error))
         columns = self._suitable(transform, columns)
         if transform.reads_across:
-            if self._missing or self._mistyped:
+            if self.has_problems:
                 return []
             return list(self._one(transform, tuple(columns), context, guides, None).outputs)
         if context.is_shared and columns and transform.statistic(columns[0].dtype):

@@ -1,17 +1,17 @@
-"""Planning a plain expression: one `RowWise` step for each output that computes anything."""
+"""Planning a plain expression, by Polars' rules for expanding selectors and naming outputs."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import polars as pl
 
 from polars_scale._plan import trees
 from polars_scale._plan.graph import Column
 from polars_scale._rowwise.terms import FUNCTIONS, Constant, Read, Setting, Term, Terms, Use
+from polars_scale._transforms.rowwise import row_wise
 
-Keys: TypeAlias = tuple[pl.Expr, ...]
-Resolve: TypeAlias = Callable[[trees.Selection | trees.Scaled, Keys], Sequence[Column]]
+if TYPE_CHECKING:
+    from polars_scale._plan.planner import Context, Planner
 
 
 class _Source(NamedTuple):
@@ -27,6 +27,7 @@ class _Applied:
 
 
 _Branch: TypeAlias = _Source | Constant | _Applied
+"""An expression of a single output."""
 
 
 class _Output(NamedTuple):
@@ -36,29 +37,64 @@ class _Output(NamedTuple):
     """The first column that it reads, whose name `.name.keep()` gives."""
 
 
-def expanded(expr: pl.Expr, keys: Keys, resolve: Resolve) -> list[tuple[str, Terms, list[Column]]]:
-    """Return the name, the terms and the inputs of each of the expression's outputs."""
-    return [(o.name, *_flattened(o.branch)) for o in _outputs(trees.tree_of(expr), keys, resolve)]
+class RowWisePlanner:
+    """Plans one plain expression, and leaves the `.scale` steps within it to `planner`."""
 
+    def __init__(self, planner: "Planner") -> None:
+        self._planner, self._waiting = planner, len(planner.waiting)
 
-def _outputs(tree: trees.Tree, keys: Keys, resolve: Resolve) -> list[_Output]:
-    match tree:
-        case trees.Selection() | trees.Scaled():
-            return [_Output(_Source(c), c.name, c.name) for c in resolve(tree, keys)]
-        case trees.Literal(constant, name):
-            return [_Output(constant, name, None)]
-        case trees.Grouping(operand, own):
-            return _outputs(operand, own + keys, resolve)
-        case trees.Renaming(operand, how):
-            return _renamed(_outputs(operand, keys, resolve), how)
-        case trees.Fields(operand, of_all):
-            return [
-                f for output in _outputs(operand, keys, resolve) for f in _fields(output, of_all)
-            ]
-    sides = []
-    for operand in tree.operands:
-        sides.append(_outputs(operand, keys, resolve))
-    return [_applied(tree, operands) for operands in _combinations(tree.method, sides)]
+    def columns(self, expr: pl.Expr, context: "Context") -> list[Column]:
+        outputs = self._outputs(trees.tree_of(expr), context)
+        return [c.renamed(o.name) for o in outputs for c in self._planned(o.branch, context)]
+
+    def _outputs(
+        self, tree: trees.Tree, context: "Context", *, takes_keys: bool = False
+    ) -> list[_Output]:
+        match tree:
+            case trees.Selection(expr) if takes_keys or expr.meta.is_column():
+                # As an operand, a key or a weight is a column like any other.
+                return self._sources(expr, context._replace(keys=(), guides=()))
+            case trees.Selection(expr) | trees.Scaled(expr):
+                return self._sources(expr, context)
+            case trees.Literal(constant, name):
+                return [_Output(constant, name, None)]
+            case trees.Grouping(operand, _, has_options=True):
+                # A window step within has the better explanation.
+                self._outputs(operand, context)
+                raise TypeError(
+                    "ps.fit cannot freeze `over` with an order or a mapping strategy; give it "
+                    "only the keys, or do it in a with_columns before ps.fit"
+                )
+            case trees.Grouping(operand, keys):
+                return self._outputs(operand, self._planner.grouped(context, keys))
+            case trees.Renaming(operand, how):
+                return _renamed(self._outputs(operand, context, takes_keys=takes_keys), how)
+            case trees.Fields(operand, of_all):
+                return [f for o in self._outputs(operand, context) for f in _fields(o, of_all)]
+        sides, takes_keys = [], takes_keys or tree.method in FUNCTIONS
+        for operand in tree.operands:
+            sides.append(self._outputs(operand, context, takes_keys=takes_keys))
+        # Some columns are absent, either for good or until a step has learned its outputs.
+        if self._planner.has_problems or len(self._planner.waiting) > self._waiting:
+            return []
+        return [_applied(tree, operands) for operands in _combinations(tree.method, sides)]
+
+    def _sources(self, expr: pl.Expr, context: "Context") -> list[_Output]:
+        return [_Output(_Source(c), c.name, c.name) for c in self._planner.columns(expr, context)]
+
+    def _planned(self, branch: _Branch, context: "Context") -> list[Column]:
+        if isinstance(branch, _Source) and not branch.fields:
+            return [branch.column]
+        if isinstance(branch, _Applied) and branch.method == "cast":
+            # A last cast is a step of its own, so that an inverse can undo it.
+            (operand,) = branch.operands
+            if not isinstance(operand, Constant):
+                if not (found := self._planned(operand, context)):
+                    return []
+                branch = _Applied("cast", (_Source(found[0]),), branch.options)
+        terms, inputs = _flattened(branch)
+        transform = row_wise(terms, tuple([column.dtype for column in inputs]))
+        return self._planner.step(transform, inputs, context)
 
 
 def _combinations(method: str, sides: list[list[_Output]]) -> list[list[_Output]]:

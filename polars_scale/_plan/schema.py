@@ -10,6 +10,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.errors import Problem
 from polars_scale._plan.graph import Column
 from polars_scale._transforms.base import OneToOne
+from polars_scale._transforms.rowwise import RowWise
 
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 
@@ -90,8 +91,13 @@ def mistyped(name: str, have: pl.DataType, want: pl.DataType) -> Problem:
 def check_overwrites(outputs: Mapping[str, Column], taken: Callable[[str], bool]) -> None:
     """Refuse an output whose name we made up, if another column has that name."""
     for name, column in outputs.items():
-        while (step := column.step) is not None and isinstance(step.transform, OneToOne):
-            column = step.inputs[0]
+        while (step := column.step) is not None and step.inputs:
+            if isinstance(step.transform, OneToOne):
+                column = step.inputs[0]
+            elif isinstance(step.transform, RowWise):
+                column = next((c for c in step.inputs if c.name in name), step.inputs[0])
+            else:
+                break
         if step is None or isinstance(column.origin, str) or not step.transform.makes_names:
             continue
         if taken(name) and step.outputs[column.origin[1]].name in name:

@@ -4,14 +4,18 @@ tests/test_rowwise_shapes.py checks the shapes that we assume. The JSON gives th
 Values come from the expressions themselves, as it has no NaN or infinity.
 """
 
+import inspect
 import io
 import json
+import pickle
 import re
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import polars as pl
 
+from polars_scale._engines.polars import unstable
+from polars_scale._plan.recipe import Recipe
 from polars_scale._rowwise.lowering import RULES
 from polars_scale._rowwise.terms import MAX_DEPTH, TOO_DEEP, Constant, Setting
 
@@ -63,6 +67,7 @@ class Fields:
 class Grouping:
     operand: "Tree"
     keys: tuple[pl.Expr, ...]
+    has_options: bool
 
 
 Tree: TypeAlias = Selection | Scaled | Literal | Operation | Renaming | Fields | Grouping
@@ -86,6 +91,7 @@ _METHODS = {
     **{"str.concat_horizontal": "concat_str", "as_struct": "struct", "dt.time_stamp": "dt.epoch"},
     **{"anonymous_function": "a Python function", "pipe_with_dtype": "a Python function"},
     **{"fill_null_with_strategy": "fill_null with a strategy"},
+    **dict.fromkeys(("rolling", "rolling_expr", "rolling_expr_by"), "a rolling window"),
 }
 _LISTS = {"is_in": (1,), "replace": (1, 2), "replace_strict": (1, 2)}
 """The positions at which a method takes a list."""
@@ -111,6 +117,8 @@ _REMEDIES = {
     "str.ends_with": ".str.slice(-len(end)) == end",
     "a Python function": "it with Polars' own methods, such as .log() for np.log",
 }
+# Whether cloudpickle wrote it, and the minor and micro version of Python.
+_PICKLE_HEADER = 3
 _ALL: Json = {"Selector": "Wildcard"}
 _NOTHING = Literal(Constant(pl.Series([None]), "scalar"), "literal")
 
@@ -121,6 +129,9 @@ def tree_of(expr: pl.Expr) -> Tree:
         data = json.loads(expr.meta.serialize(format="json"))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
+    except pl.exceptions.ComputeError as error:
+        # Only a Python object in the expression can fail to be written.
+        raise _refusal("a Python function", expr) from error
     return _read(data, expr, 1)
 
 
@@ -144,11 +155,9 @@ def _read(data: Json, expr: pl.Expr, depth: int, *, as_list: bool = False) -> Tr
             how = _expression({kind: parts | {"expr": _ALL}})
             return Renaming(_read(operand, inputs[0], depth + 1), how)
         case "Over", {"function": operand}:
-            tree = _read(operand, inputs[0], depth + 1)
-            if parts["order_by"] or parts["mapping"] != "GroupsToRows":
-                raise TypeError("ps.fit cannot freeze `over` with options; give it only the keys")
-            return Grouping(tree, tuple(inputs[1:]))
-        case "PipeWithDtype", {"callback": list(callback)} if scaled := _scaled(callback):
+            has_options = bool(parts["order_by"]) or parts["mapping"] != "GroupsToRows"
+            return Grouping(_read(operand, inputs[0], depth + 1), tuple(inputs[1:]), has_options)
+        case "PipeWithDtype", {"callback": list(callback)} if scaled := _scaled(expr, callback):
             return scaled
         case "Function", {"input": [operand], "function": {"StructExpr": dict(choice)}} if (
             choice.keys() & {"FieldByName", "SelectFields"}
@@ -223,8 +232,15 @@ def _expression(data: Json) -> pl.Expr:
     return pl.Expr.deserialize(io.StringIO(json.dumps(data)), format="json")
 
 
-def _scaled(callback: list[Json]) -> Scaled | None:
-    return None
+def _scaled(expr: pl.Expr, callback: list[Json]) -> Scaled | None:
+    """Find the recipe of a `.scale` expression in its hook, which Polars has just pickled."""
+    pickled = bytes(byte for byte in callback if isinstance(byte, int))
+    wrapper = pickle.loads(pickled[_PICKLE_HEADER:])
+    recipe = getattr(inspect.getclosurevars(wrapper).nonlocals["function"], "recipe", None)
+    if not isinstance(recipe, Recipe):
+        return None
+    vars(expr := unstable.recast(expr, pl.Expr))["_recipe"] = recipe
+    return Scaled(expr)
 
 
 def _is_constant(expr: pl.Expr) -> bool:
@@ -255,7 +271,7 @@ def _literal(expr: pl.Expr, *, untyped: bool, as_list: bool) -> Literal:
 def _refusal(method: str, expr: pl.Expr) -> TypeError:
     names = ", ".join(map(repr, list(dict.fromkeys(expr.meta.root_names()))[:5]))
     what = (method if " " in method else f"`{method}`") + (f" of {names}" if names else "")
-    remedy = "compute it before the fit, with with_columns"
+    remedy = "do it in a with_columns before ps.fit"
     if method in _REMEDIES:
         remedy = f"write {_REMEDIES[method]}, or {remedy}"
     return TypeError(

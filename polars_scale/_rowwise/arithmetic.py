@@ -10,7 +10,14 @@ from polars_scale._core.dtypes import BOOLEAN, FLOAT64, INT64
 from polars_scale._formula.functions import where
 from polars_scale._formula.nodes import Call, Known, Node
 from polars_scale._formula.operations import Operation
-from polars_scale._rowwise.casts import UnsupportedError, cast, is_plain_number, ticks, unsupported
+from polars_scale._rowwise.casts import (
+    UnsupportedError,
+    cast,
+    exactly,
+    is_plain_number,
+    ticks,
+    unsupported,
+)
 from polars_scale._rowwise.times import shifted
 from polars_scale._rowwise.values import Value, constant, rule
 
@@ -165,7 +172,11 @@ def _sum(dtype: pl.DataType, x: Value, *others: Value, ignore_nulls: bool) -> No
 
 @rule("cast")
 def _cast(result: pl.DataType, x: Value, *, dtype: pl.DataType, strict: bool) -> Node:
-    # A count of ticks depends on the unit, and 1.0 would be written differently from 1.
-    rests_on_dtype = dtypes.is_text(dtype) if x.dtype.is_numeric() else dtype.is_numeric()
-    node = x.as_trained() if rests_on_dtype and not dtypes.is_text(x.dtype) else x.node
+    node = x.node
+    if x.dtype.is_temporal() and dtype.is_numeric():
+        # A count of ticks depends on the unit.
+        node = x.as_trained()
+    elif x.dtype.is_float() and x.trained.is_integer() and not dtype.is_float():
+        # This cast cut off no fraction in training, and wrote 1 where it would now write 1.0.
+        node = exactly(node, x.trained if x.trained == pl.UInt64 else INT64, x.column)
     return cast(node, result, x.column, strict=strict)

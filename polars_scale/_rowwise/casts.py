@@ -6,7 +6,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.dtypes import BOOLEAN, FLOAT64, INT64, STRING
 from polars_scale._core.errors import Problem
 from polars_scale._formula.functions import require, where
-from polars_scale._formula.nodes import Call, Known, Node
+from polars_scale._formula.nodes import Call, Node
 
 
 class UnsupportedError(TypeError):
@@ -19,7 +19,7 @@ def unsupported(what: str, dtype: pl.DataType) -> UnsupportedError:
     elif dtype.is_decimal():
         remedy = "write .cast(pl.Float64) first"
     else:
-        remedy = "compute it before the fit, with with_columns"
+        remedy = "do it in a with_columns before ps.fit"
     return UnsupportedError(f"{what} on {dtype}", remedy)
 
 
@@ -42,7 +42,7 @@ def cast(x: Node, dtype: pl.DataType, column: str, *, strict: bool = True) -> No
     if source == dtype:
         return x
     if isinstance(source, pl.Null):
-        return Known(None, dtype)
+        return x.cast(dtype)
     if source.is_temporal() and dtype.is_temporal():
         result, may_fail = _between_times(x, dtype)
     elif source.is_temporal() and is_plain_number(dtype):
@@ -66,6 +66,8 @@ def exactly(x: Node, dtype: pl.DataType, column: str) -> Node:
     """Convert new data to the dtype of training, and raise if that changes a value."""
     if x.dtype == dtype:
         return x
+    if x.dtype.is_float():
+        x = where(~x.test("is_nan"), x)
     result = cast(x, dtype, column, strict=False)
     back = cast(result, x.dtype, column, strict=False)
     is_same = Call("equal", (comparable(back), comparable(x)), BOOLEAN)
@@ -92,7 +94,7 @@ def adapted(x: Node, trained: pl.DataType, column: str) -> Node:
     if dtype == trained or isinstance(trained, pl.Null) or dtype.is_nested():
         return x
     if isinstance(dtype, pl.Null):
-        return Known(None, trained)
+        return x.cast(trained)
     if dtypes.is_text(dtype):
         return x.cast(STRING)
     if isinstance(trained, pl.Boolean):

@@ -35,9 +35,9 @@ class Read:
 class Constant:
     """A literal. An untyped one is a Python number, which adapts to the column that it meets."""
 
-    values: pl.Series = field(compare=False)
+    values: pl.Series = field(compare=False, repr=False)
     form: Form
-    _identity: tuple[pl.DataType, str] = field(init=False, repr=False)
+    _identity: tuple[pl.DataType, str] = field(init=False)
 
     def __post_init__(self) -> None:
         # As text, NaN equals itself and -0.0 differs from 0.0.
