@@ -134,8 +134,14 @@ def test_a_selector_within_an_expression_leaves_out_the_keys():
 def test_a_later_stage_and_a_transformer_take_expressions():
     staged = ps.fit(TRAIN, x.scale.minmax()).then(TRAIN, y=x * 7 + n)
     assert staged.transform(TRAIN)["y"].to_list() == pytest.approx([1, 3, None, -992, 9, 12])
-    transformer = Transformer((x.fill_null(0) + 1).scale.maxabs(), remainder="drop").fit(TRAIN)
-    assert np.asarray(transformer.transform(TRAIN.head(1))).item() == pytest.approx(2 / 9)
+    transformer = Transformer((x.fill_null(0) + 1).scale.maxabs()).fit(TRAIN.select(x))
+    assert np.asarray(transformer.transform(TRAIN[0, ["x"]])).item() == pytest.approx(2 / 9)
+
+
+def test_an_update_learns_through_an_expression():
+    expr = (x / n).scale.zscore().over(n > 2) * 2
+    merged = ps.fit(TRAIN.head(4), expr).updated(TRAIN.tail(2))
+    assert_frame_equal(merged.transform(TRAIN), TRAIN.with_columns(expr))
 
 
 def test_a_row_does_not_depend_on_its_batch():
@@ -143,6 +149,16 @@ def test_a_row_does_not_depend_on_its_batch():
     fitted = ps.fit(frame, a=x / 49, b=x // 49, c=x % 49)
     rows = [fitted.transform(frame.lazy().slice(i, 1)).collect() for i in range(3)]
     assert_frame_equal(pl.concat(rows), fitted.transform(frame), check_exact=True)
+
+
+@pytest.mark.parametrize("branch", [n.scale.log(), n.cast(pl.UInt8), n.cast(pl.UInt8) ** 2])
+def test_a_branch_raises_only_for_the_rows_that_take_it(branch):
+    for expr in (pl.when(n > 0).then(branch), pl.when(n < 0).then(None).otherwise(branch)):
+        fitted, expected = ps.fit(TRAIN, y=expr), TRAIN.with_columns(y=expr)
+        assert_frame_equal(fitted.transform(TRAIN), expected)
+        assert_frame_equal(fitted.transform(TRAIN.lazy()).collect(), expected)
+    with pytest.raises(ps.DataError, match="1 row, such as -2"):
+        ps.fit_transform(pl.DataFrame({"n": [-9, -2, 1]}), pl.when(n > -5).then(branch))
 
 
 def test_inverse_goes_back_to_the_last_other_operation():

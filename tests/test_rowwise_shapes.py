@@ -9,7 +9,7 @@ import pytest
 import polars_scale as ps
 from polars_scale._plan import trees
 from polars_scale._plan.recipe import Apply, Over, recipe_of
-from polars_scale._rowwise.lowering import RULES
+from polars_scale._rowwise.values import RULES
 
 a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
 A, B, C = ({"Column": name} for name in "abc")

@@ -8,8 +8,8 @@ import polars as pl
 
 from polars_scale._format import values
 from polars_scale._format.values import SavedDtype, expect
-from polars_scale._rowwise.lowering import RULES
 from polars_scale._rowwise.terms import Constant, Form, Read, Setting, Term, Use
+from polars_scale._rowwise.values import RULES
 from polars_scale._transforms.rowwise import RowWise
 
 _DTYPE_OPTIONS = ("dtype", "return_dtype")

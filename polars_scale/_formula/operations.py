@@ -2,7 +2,7 @@
 
 Each means what it means in Polars: a null operand gives null unless noted, NaN equals itself
 and is above every number, a float's overflow or domain error gives inf or NaN, and an integer
-wraps around in its dtype. Both branches of a choice are computed for every row.
+wraps around in its dtype. An engine may compute both branches of a choice for every row.
 """
 
 from collections.abc import Callable
@@ -27,8 +27,8 @@ Arithmetic: TypeAlias = Literal[
     "floor",
     "ceil",
     "round",  # half to even, as round(x * 10**option) / 10**option, or x if that is not finite
-    "clip",  # (x, low, high): low if x < low, else high if x > high. A null or NaN bound is none
-    "sum",  # of any number of operands, from the left
+    "clip",  # (x, low, high) with low <= high. NaN stays NaN, and a null or NaN bound is none
+    "sum",  # of any number of operands: from the left up to 32, and in any order beyond
     "maximum",  # of any number of numbers, skipping null and NaN while there is a number
     "minimum",
 ]

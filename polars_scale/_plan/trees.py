@@ -9,15 +9,16 @@ import io
 import json
 import pickle
 import re
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import SupportsIndex, TypeAlias
 
 import polars as pl
 
 from polars_scale._engines.polars import unstable
 from polars_scale._plan.recipe import Recipe
-from polars_scale._rowwise.lowering import RULES
 from polars_scale._rowwise.terms import MAX_DEPTH, TOO_DEEP, Constant, Setting
+from polars_scale._rowwise.values import RULES
 
 Json: TypeAlias = "dict[str, Json] | list[Json] | str | int | float | bool | None"
 
@@ -123,16 +124,44 @@ _ALL: Json = {"Selector": "Wildcard"}
 _NOTHING = Literal(Constant(pl.Series([None]), "scalar"), "literal")
 
 
+_lent: ContextVar[list["Lendable"] | None] = ContextVar("lent", default=None)
+
+
+class Lendable:
+    """A hook that, while a tree is read, pickles as a mere reference to itself.
+
+    Each hook holds those before it, so whole copies would double the tree at every step.
+    """
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
+        if (lent := _lent.get()) is None:
+            return super().__reduce_ex__(protocol)
+        lent.append(self)
+        return _returned, (len(lent) - 1,)
+
+
+def _returned(index: int) -> Lendable:
+    return (_lent.get() or [])[index]
+
+
 def tree_of(expr: pl.Expr) -> Tree:
     """Read an expression, and refuse whatever a fit cannot freeze."""
+    token = _lent.set([])
     try:
-        data = json.loads(expr.meta.serialize(format="json"))
+        return _read(_json(expr), expr, 1)
+    finally:
+        _lent.reset(token)
+
+
+def _json(expr: pl.Expr) -> Json:
+    try:
+        data: Json = json.loads(expr.meta.serialize(format="json"))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except pl.exceptions.ComputeError as error:
         # Only a Python object in the expression can fail to be written.
         raise _refusal("a Python function", expr) from error
-    return _read(data, expr, 1)
+    return data
 
 
 def _read(data: Json, expr: pl.Expr, depth: int, *, as_list: bool = False) -> Tree:

@@ -40,12 +40,11 @@ def _numbers(method: str, dtype: pl.DataType, *values: Value) -> list[Node]:
     return [value.to(dtype) for value in values]
 
 
-def _ordered(operation: Operation, method: str, dtype: pl.DataType, *values: Value) -> Node:
-    """Apply an operation that also holds for the ticks of times and for Booleans."""
+def _counts(method: str, dtype: pl.DataType, *values: Value) -> list[Node]:
+    """Return numbers for a method that also takes times and Booleans."""
     if dtype.is_temporal():
-        return _call(operation, *(ticks(value.to(dtype)) for value in values)).cast(dtype)
-    working = INT64 if dtype == BOOLEAN else dtype
-    return _call(operation, *_numbers(method, working, *values)).cast(dtype)
+        return [ticks(value.to(dtype)) for value in values]
+    return _numbers(method, INT64 if dtype == BOOLEAN else dtype, *values)
 
 
 @rule("add", "sub", "mul")
@@ -74,7 +73,7 @@ def _division(method: str, dtype: pl.DataType, x: Value, y: Value) -> Node:
 
 @rule("neg", "abs")
 def _signed(method: str, dtype: pl.DataType, x: Value) -> Node:
-    return _ordered(_OPERATIONS[method], method, dtype, x)
+    return _call(_OPERATIONS[method], *_counts(method, dtype, x)).cast(dtype)
 
 
 @rule("sign", "sqrt", "exp", "sin", "cos")
@@ -118,7 +117,7 @@ def _power(dtype: pl.DataType, x: Value, exponent: Value) -> Node:
     # These are the cases that Polars computes without `pow`.
     if power == 0.5:
         return _call("sqrt", base)
-    if power in range(1, 10):
+    if power is not None and power in range(1, 10):
         return reduce(
             lambda product, _: _call("multiply", product, base), range(1, int(power)), base
         )
@@ -153,14 +152,20 @@ def _log1p(dtype: pl.DataType, x: Value) -> Node:
 
 @rule("clip")
 def _clip(dtype: pl.DataType, x: Value, low: Value, high: Value) -> Node:
-    if all(isinstance(end.node, Known) and end.node.value is None for end in (low, high)):
+    node, least, most = _counts("clip", dtype, x, low, high)
+    ends = [end.value for end in (least, most) if isinstance(end, Known)]
+    if ends == [None, None]:
         return x.node
-    return _ordered("clip", "clip", dtype, x, low, high)
+    if None in ends or (low.is_constant and high.is_constant and least.array <= most.array):
+        return _call("clip", node, least, most).cast(dtype)
+    # Where the bounds cross, the lower one is tried first.
+    raised, lowered = node.clip(least, None), node.clip(None, most)
+    return where(raised.eq(node), lowered, raised).cast(dtype)
 
 
 @rule("min_horizontal", "max_horizontal")
 def _extreme(method: str, dtype: pl.DataType, x: Value, *others: Value) -> Node:
-    return _ordered(_OPERATIONS[method], method, dtype, x, *others)
+    return _call(_OPERATIONS[method], *_counts(method, dtype, x, *others)).cast(dtype)
 
 
 @rule("sum_horizontal")

@@ -6,7 +6,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.dtypes import BOOLEAN, FLOAT64, INT64, STRING
 from polars_scale._core.errors import Problem
 from polars_scale._formula.functions import require, where
-from polars_scale._formula.nodes import Call, Node
+from polars_scale._formula.nodes import Call, Known, Node
 
 
 class UnsupportedError(TypeError):
@@ -28,7 +28,7 @@ def is_plain_number(dtype: pl.DataType) -> bool:
 
 
 def ticks(x: Node) -> Node:
-    return Call("ticks", (x,), INT64)
+    return Known(x.value, INT64) if isinstance(x, Known) else Call("ticks", (x,), INT64)
 
 
 def truncated_quotient(count: Node, divisor: int) -> Node:
@@ -103,10 +103,9 @@ def adapted(x: Node, trained: pl.DataType, column: str) -> Node:
         if dtypes.tick(dtype) >= dtypes.tick(trained):
             return cast(x, trained, column)
         # The finer unit stays, but dates and hours are those of the zone of training.
-        is_instant = isinstance(dtype, pl.Datetime) and isinstance(trained, pl.Datetime)
-        zone = getattr(trained, "time_zone", None)
-        unit = getattr(dtype, "time_unit", "us")
-        return cast(x, pl.Datetime(unit, zone), column) if is_instant else x
+        if isinstance(dtype, pl.Datetime) and isinstance(trained, pl.Datetime):
+            return cast(x, pl.Datetime(dtype.time_unit, trained.time_zone), column)
+        return x
     if dtype.is_decimal() or trained.is_decimal():
         return x.cast(FLOAT64)
     both = pl.DataFrame(schema={"new": dtype, "trained": trained})

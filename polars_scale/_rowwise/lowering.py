@@ -2,14 +2,15 @@
 
 import operator
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import polars as pl
 
-from polars_scale._formula.nodes import Call, Input, Known, Node, Require
+from polars_scale._formula.functions import coalesce, null, where
+from polars_scale._formula.nodes import FALSE, Call, Input, Known, Node, Require, in_order
 from polars_scale._formula.operand import Field
 from polars_scale._formula.rewrite import rewritten
-from polars_scale._rowwise import arithmetic, casts, logic, text, times  # noqa: F401
+from polars_scale._rowwise import casts
 from polars_scale._rowwise.terms import FUNCTIONS, Constant, Read, Terms, Use
 from polars_scale._rowwise.values import RULES, Value, column_of, dtype_of
 
@@ -26,10 +27,31 @@ def formula(terms: Terms, trained: Sequence[Field], inputs: Sequence[Node]) -> N
         if isinstance(node, Require):
             column = trained[int(node.problem.column or 0)].name
             return Require(node.problem._replace(column=column), node.args)
-        return node
+        return _guarded(node) if isinstance(node, Call) and node.operation == "where" else node
 
     dtypes = tuple([node.dtype for node in inputs])
     return rewritten([_checked(terms, trained, dtypes).node], bind)[0]
+
+
+def _guarded(choice: Call) -> Node:
+    """Let a branch raise only for the rows that take it, as it does in Polars."""
+    condition, *branches = choice.args
+    checks = {node for node in in_order(branches) if isinstance(node, Require)}
+    if not checks or checks.issubset(settled := set(in_order([condition]))):
+        return choice
+
+    def on_rows(taken: Node, node: Node) -> Node:
+        if not isinstance(node, Require) or node in settled:
+            return node
+        value, bad, *shown = node.args
+        return Require(node.problem, (where(bad, null(value.dtype), value), bad & taken, *shown))
+
+    holds = coalesce(condition, FALSE)
+    then, otherwise = (
+        rewritten([branch], partial(on_rows, taken))[0]
+        for branch, taken in zip(branches, (holds, ~holds), strict=True)
+    )
+    return Call("where", (condition, then, otherwise), choice.dtype)
 
 
 def result_dtype(terms: Terms, trained: Sequence[Field]) -> pl.DataType:

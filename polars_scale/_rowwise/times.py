@@ -1,5 +1,7 @@
 """The rules for methods on dates, times and durations, which mostly count ticks."""
 
+from typing import Literal
+
 import polars as pl
 
 from polars_scale._core import dtypes
@@ -21,9 +23,9 @@ def shifted(operation: Operation, dtype: pl.DataType, x: Value, y: Value) -> Nod
     for value in (x, y):
         if not (value.dtype.is_temporal() or isinstance(value.dtype, pl.Null)):
             raise unsupported(f"adding {value.dtype}", dtype)
-    unit = getattr(dtype, "time_unit", None) or (
-        "ms" if pl.Duration("ms") in (x.dtype, y.dtype) else "us"
-    )
+    unit: Literal["ms", "us", "ns"] = "ms" if pl.Duration("ms") in (x.dtype, y.dtype) else "us"
+    if isinstance(dtype, pl.Datetime | pl.Duration):
+        unit = dtype.time_unit
 
     def count(value: Value) -> Node:
         if isinstance(value.dtype, pl.Time):

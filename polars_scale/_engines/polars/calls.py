@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,8 @@ from polars_scale._engines.polars import unstable
 from polars_scale._formula.nodes import Call, Known
 from polars_scale._formula.operations import Operation
 
+_MOST_CHAINED = 32
+
 
 def _bits(values: pl.Expr, change: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
     return change(values.reinterpret(dtype=pl.Int64)).reinterpret(dtype=pl.Float64)
@@ -19,6 +22,13 @@ def _bits(values: pl.Expr, change: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
 
 def _next_up(x: pl.Expr) -> pl.Expr:
     return _bits(x + 0.0, lambda bits: bits + pl.when(bits < 0).then(-1).otherwise(1))
+
+
+def _sum(*terms: pl.Expr) -> pl.Expr:
+    # The order of `sum_horizontal` is up to its threads, but a long chain is slow to plan.
+    if len(terms) <= _MOST_CHAINED:
+        return reduce(operator.add, terms)
+    return pl.sum_horizontal(terms, ignore_nulls=False)
 
 
 _PLAIN: dict[Operation, Callable[..., pl.Expr]] = {
@@ -34,7 +44,7 @@ _PLAIN: dict[Operation, Callable[..., pl.Expr]] = {
     "sqrt": pl.Expr.sqrt,
     "floor": pl.Expr.floor,
     "ceil": pl.Expr.ceil,
-    "sum": lambda *terms: pl.sum_horizontal(terms, ignore_nulls=False),
+    "sum": _sum,
     "maximum": pl.max_horizontal,
     "minimum": pl.min_horizontal,
     "power": pl.Expr.pow,
