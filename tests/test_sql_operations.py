@@ -198,7 +198,7 @@ def test_dates_and_zones(database):
     assert_agrees(database, frame, nodes)
 
 
-@pytest.mark.parametrize("size", [0, 1, 8, 9, 64, 700])
+@pytest.mark.parametrize("size", [0, 1, 15, 24, 31, 32, 383, 1024])
 def test_ranks_count_ties_and_go_by_group(database, size):
     thresholds = np.sort(np.random.default_rng(size).integers(0, size + 1, size)) / 10
     values = [*(np.arange(-1, size + 2) / 10), math.inf, -math.inf]

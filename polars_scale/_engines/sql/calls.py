@@ -17,6 +17,7 @@ from polars_scale._engines.sql.floats import Floats
 from polars_scale._engines.sql.fragments import Fragment, Size, Source, Writer
 from polars_scale._engines.sql.integers import Integers
 from polars_scale._engines.sql.nans import Nans
+from polars_scale._engines.sql.ranks import rank
 from polars_scale._engines.sql.tables import Tables
 from polars_scale._formula.nodes import Call, Input, Known, Lookup, Match, Node, Rank, Require
 from polars_scale._formula.operations import Operation
@@ -93,7 +94,7 @@ class Translator:
         if isinstance(node, Match):
             return self._tables.match(node, args)
         if isinstance(node, Rank):
-            return self._tables.rank(node, *args)
+            return rank(self._writer, self._tables, node, *args)
         assert isinstance(node, Require)
         self._require(node, args)
         return args[0]

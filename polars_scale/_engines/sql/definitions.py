@@ -9,21 +9,18 @@ import polars as pl
 from polars_scale._core import dtypes
 from polars_scale._core.arrays import Integers
 from polars_scale._core.dtypes import FLOAT64, INT64
-from polars_scale._engines.sql.dialects import POSTGRES, Dialect
 from polars_scale._formula.functions import look_up, where
 from polars_scale._formula.nodes import Call, Node, Rank, known
 from polars_scale._formula.rewrite import rewritten
-from polars_scale._formula.series import DEFINITIONS, bisected
+from polars_scale._formula.series import DEFINITIONS
 
 _SECONDS_PER_DAY = 86_400
 # The days from 1970 back to 1830 and on to 2101. Polars knows no change of offset beyond them.
 _ZONED_DAYS = (-51_134, 47_847)
 
 
-def lowered(results: Sequence[Node], dialect: Dialect) -> list[Node]:
+def lowered(results: Sequence[Node]) -> list[Node]:
     def lower(node: Node) -> Node:
-        if isinstance(node, Rank) and node.args[1:] and dialect is not POSTGRES:
-            return bisected(node, *node.args)
         if not isinstance(node, Call):
             return node
         x, option = node.args[0], node.option

@@ -37,6 +37,8 @@ class Dialect:
     """A template that raises with the text `{0}`, which must depend on the row."""
     fence: str
     """What keeps the planner from pasting a stage's expressions into their every reader."""
+    table_hint: str
+    """Whether a table of ours is stored first, which decides how well joins to it are planned."""
     most_columns: int | None
 
     def working_type(self, dtype: pl.DataType) -> str:
@@ -47,7 +49,7 @@ class Dialect:
             return self.wide_integer
         if dtype.is_integer() or dtypes.is_temporal(dtype):
             return "BIGINT"
-        if isinstance(dtype, pl.Array | pl.List):
+        if isinstance(dtype, pl.Array):
             return f"{self.working_type(dtype.inner)}[]"  # type: ignore[arg-type]
         if isinstance(dtype, pl.Boolean):
             return "BOOLEAN"
@@ -135,6 +137,7 @@ DUCKDB = Dialect(
     by_code_point='"binary"',
     failure="ERROR({0})",
     fence="",
+    table_hint="",
     most_columns=None,
 )
 POSTGRES = Dialect(
@@ -151,6 +154,7 @@ POSTGRES = Dialect(
     by_code_point='"C"',
     failure="CAST({0} AS INTEGER)",
     fence=" OFFSET 0",
+    table_hint="NOT MATERIALIZED ",
     most_columns=1_600,
 )
 SQLITE = Dialect(
@@ -161,6 +165,7 @@ SQLITE = Dialect(
     by_code_point="BINARY",
     failure="JSON_EXTRACT('0', {0})",
     fence=" LIMIT -1 OFFSET 0",
+    table_hint="MATERIALIZED ",
     most_columns=2_000,
 )
 DIALECTS = {dialect.name: dialect for dialect in (DUCKDB, POSTGRES, SQLITE)}

@@ -1,12 +1,13 @@
 """The whole statement, from the formulas of the output columns."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from polars_scale._engines.sql.calls import Translator
 from polars_scale._engines.sql.definitions import lowered
-from polars_scale._engines.sql.dialects import POSTGRES, SQLITE, Dialect, UnsupportedError
+from polars_scale._engines.sql.dialects import DUCKDB, POSTGRES, SQLITE, Dialect, UnsupportedError
 from polars_scale._engines.sql.fragments import LONGEST_RUN, Writer
 from polars_scale._engines.sql.stages import Stage, Stages
 from polars_scale._engines.sql.tables import Tables
@@ -18,20 +19,24 @@ _MOST_STAGES = 900
 _LONGEST_CHAIN = 32
 
 
-def select(
-    outputs: Mapping[str, Node], table: Sequence[str], dialect: Dialect, *, star: bool = False
-) -> str:
-    """Return one SELECT of the outputs, from the table whose name has these parts.
+class Star(NamedTuple):
+    """Asks for the outputs among all the table's columns, unnamed, which only DuckDB can do."""
 
-    With `star`, which only DuckDB can do, the outputs go among all the table's columns.
-    """
+    made_up: Collection[str]
+    """The outputs that must not replace a column."""
+
+
+def select(
+    outputs: Mapping[str, Node], table: Sequence[str], dialect: Dialect, star: Star | None = None
+) -> str:
+    """Return one SELECT of the outputs, from the table whose name has these parts."""
     prefix = "_ps_"
     while any(name.lower().startswith(prefix) for name in (table[-1], *outputs)):
         prefix += "_"
     writer = Writer(dialect)
     tables = Tables(writer, prefix)
     translator = Translator(writer, tables)
-    formulas = lowered(list(outputs.values()), dialect)
+    formulas = lowered(list(outputs.values()))
     nodes, added, results = in_order(formulas), set[Node](), []
     try:
         for name, formula in zip(outputs, formulas, strict=True):
@@ -47,12 +52,30 @@ def select(
         definitions = tables.definitions()
         layout = Stages(results, list(writer.checks), prefix)
         statement = Statement(dialect, prefix, definitions, layout)
-        return statement.text(table, list(outputs), inputs if star else None)
+        source = _table_name(table, dialect)
+        if star and (new := [name for name in outputs if name not in inputs]):
+            source = _without(source, new, star.made_up)
+        return statement.text(source, list(outputs), inputs if star else None)
     except UnsupportedError as error:
         raise ValueError(
             f"{subject} needs {error.what}, which to_sql cannot write for {dialect.name}; "
             f"{error.remedy}"
         ) from None
+
+
+def _table_name(table: Sequence[str], dialect: Dialect) -> str:
+    parts = zip(("this", "db", "catalog"), map(dialect.identifier, table[::-1]), strict=False)
+    return exp.Table(**dict(parts)).sql(dialect.name)
+
+
+def _without(source: str, outputs: Collection[str], made_up: Collection[str]) -> str:
+    """Leave out the columns that outputs replace, should the table have any."""
+    kept = f"name NOT IN ({', '.join(map(DUCKDB.text, outputs))})"
+    if made_up:
+        is_taken = f"name IN ({', '.join(map(DUCKDB.text, made_up))})"
+        message = "'the fit makes a column ' || name || ', and the table has one; rename that'"
+        kept = f"IF({is_taken}, CAST({message} AS BOOLEAN), {kept})"
+    return f"(SELECT COLUMNS(lambda name: {kept}) FROM {source})"
 
 
 def _check_distinct(inputs: Collection[str], dialect: Dialect) -> None:
@@ -75,17 +98,15 @@ class Statement:
             remedy = f"the limit is {_MOST_STAGES}, so use fewer steps"
             raise UnsupportedError(f"{len(layout.stages):,} nested queries", remedy)
         joined = {table for stage in layout.stages for table, _, _ in stage.joins}
-        # SQLite indexes a table of ours only if it stores that first.
-        hint = "MATERIALIZED " * (dialect is SQLITE)
+        hint = dialect.table_hint
         self._tables = [f"{t} AS {hint}(\n  {rows}\n)" for t, rows in tables.items() if t in joined]
         # Only SQLite's joins are sure to keep the rows in the order in which they were read.
         self._row = f"{prefix}row" if joined and dialect is not SQLITE else None
 
-    def text(self, table: Sequence[str], names: list[str], inputs: Collection[str] | None) -> str:
+    def text(self, source: str, names: list[str], inputs: Collection[str] | None) -> str:
         """Write the statement. Given the `inputs`, it keeps all the table's other columns."""
         layout, parts, row = self._layout, list(self._tables), self._row
-        added = [] if inputs is None else [name for name in names if name not in inputs]
-        origin = f"{self._source(table, without=added)} AS {layout.source}"
+        origin = f"{source} AS {layout.source}"
         star = [] if inputs is None else [f"{layout.source}.*"]
         for number, stage in enumerate(layout.stages[:-1]):
             columns = {row: row if number else "ROW_NUMBER() OVER ()"} if row else {}
@@ -93,7 +114,12 @@ class Statement:
             named = [
                 text if text == name else f"{text} AS {name}" for name, text in columns.items()
             ]
-            query = self._select([*star, *named] or ["1"], origin, stage) + self._dialect.fence
+            query = self._select([*star, *named] or ["1"], origin, stage)
+            if self._dialect is SQLITE and layout.stages[number + 1].joins:
+                # SQLite 3.40 expects fewer rows of each stage, and builds no index for one row.
+                nulls = ", ".join(["NULL"] * max(len(named), 1))
+                query += f"\n  UNION ALL SELECT {nulls} FROM {source} WHERE 0"
+            query += self._dialect.fence
             origin = f"{self._prefix}stage{number}"
             hint = "MATERIALIZED " * (
                 self._dialect is POSTGRES and not (number + 1) % _LONGEST_CHAIN
@@ -110,18 +136,6 @@ class Statement:
         query = self._select([*star, *results.values()], origin, layout.stages[-1])
         query += f"\n  ORDER BY {row}" if row else ""
         return "WITH " + ",\n".join(parts) + f"\n{query}" if parts else query
-
-    def _source(self, table: Sequence[str], *, without: list[str]) -> str:
-        dialect = self._dialect
-        parts = dict(
-            zip(("this", "db", "catalog"), map(dialect.identifier, table[::-1]), strict=False)
-        )
-        source = exp.Table(**parts).sql(dialect.name)
-        if not without:
-            return source
-        # An output replaces a column of its name, should the table have one.
-        names = ", ".join(map(dialect.text, without))
-        return f"(SELECT COLUMNS(lambda name: name NOT IN ({names})) FROM {source})"
 
     def _select(self, columns: list[str], origin: str, stage: Stage) -> str:
         limit = self._dialect.most_columns

@@ -1,0 +1,70 @@
+"""`Fitted.to_sql`: which columns the query gives, and from which dtypes."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from polars_scale._core import arguments
+from polars_scale._core.extras import require_extra
+from polars_scale._formula.nodes import Input
+from polars_scale._plan.formulas import Formulas
+from polars_scale._plan.graph import Column
+from polars_scale._plan.schema import check_inputs, check_overwrites
+
+if TYPE_CHECKING:
+    from polars_scale._fitted.fitted import Fitted
+
+
+def to_sql(
+    fitted: "Fitted",
+    table: str | Sequence[str],
+    dialect: str,
+    schema: Mapping[str, pl.DataType] | None = None,
+) -> str:
+    require_extra("sqlglot", "sql", "to_sql")
+    from polars_scale._engines.sql.dialects import DIALECTS
+    from polars_scale._engines.sql.query import Star, select
+
+    arguments.choice("dialect", dialect, DIALECTS)
+    parts, keeps = _name_parts(table), fitted._remainder == "keep"
+    if schema is None and keeps and dialect != "duckdb":
+        raise ValueError(
+            f"{dialect} cannot select all of a table's columns but some, so to_sql must know them; "
+            "pass schema=, such as the training frame's, or fit with remainder='drop'"
+        )
+    if not isinstance(schema, Mapping | None):
+        raise TypeError(f"`schema` must map the table's columns to dtypes, got {schema!r}")
+    dtypes = pl.Schema(fitted._inputs if schema is None else schema)
+    check_inputs(fitted._inputs, dtypes)
+    formulas = Formulas(dtypes, fitted._unseen)
+    outputs = {name: formulas.of(column) for name, column in fitted._outputs.items()}
+    if not keeps:
+        return select(outputs, parts, DIALECTS[dialect])
+    if schema is None:
+        made_up = [name for name, column in fitted._outputs.items() if _is_made_up(name, column)]
+        return select(outputs, parts, DIALECTS[dialect], Star(made_up))
+    check_overwrites(fitted._outputs, dtypes.__contains__)
+    kept = {name: Input(name, dtype) for name, dtype in dtypes.items()}
+    return select({**kept, **outputs}, parts, DIALECTS[dialect])
+
+
+def _is_made_up(name: str, column: Column) -> bool:
+    try:
+        check_overwrites({name: column}, lambda _: True)
+    except ValueError:
+        return True
+    return False
+
+
+def _name_parts(table: str | Sequence[str]) -> Sequence[str]:
+    parts = table.split(".") if isinstance(table, str) else table
+    message = (
+        "`table` must be a name such as 'flights' or 'sales.flights', or a tuple of up to "
+        f"3 parts, got {table!r}"
+    )
+    if not isinstance(parts, list | tuple) or not all(isinstance(part, str) for part in parts):
+        raise TypeError(message)
+    if not (0 < len(parts) <= 3 and all(parts)):
+        raise ValueError(message)
+    return parts

@@ -1,0 +1,281 @@
+"""`Fitted.to_sql` gives the rows of `transform`, on real databases."""
+
+import datetime as dt
+import math
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+import test_contract
+from databases import DATABASES, DuckDB, SQLite, assert_gives
+from ways import INF, NAN, build
+
+import polars_scale as ps
+from polars_scale._fitted.sql import to_sql
+
+c, x = pl.col, pl.col("x")
+AWKWARD = [
+    "it's",
+    '"; DROP TABLE t; --',
+    "'); DROP TABLE t; --",
+    "back\\",
+    "\\'",
+    "{0} {j} }",
+    "%s ? $1 :a",
+    "/* é😀\n",
+    "true",
+    "_ps_0",
+]
+
+
+@pytest.fixture(scope="module", params=DATABASES)
+def database(request):
+    opened = request.param()
+    yield opened
+    opened.connection.close()
+
+
+def loaded(database, fitted, frame, table="t"):
+    """Store a frame, and return the query for it."""
+    database.load(frame, table)
+    return to_sql(fitted, (table,), database.dialect, frame.schema)
+
+
+def assert_agrees(database, fitted, frame, table="t"):
+    frame = database.held(frame)
+    query = loaded(database, fitted, frame, table)
+    assert_gives(database, query, fitted.transform(frame), tolerance=1e-12)
+
+
+def training(dtype, rows=120):
+    """Return skewed values with ties, in 15 groups, with columns for steps that read others."""
+    rng = np.random.default_rng(0)
+    keys = pl.Series([None, *AWKWARD, "a", "A", "a ", ""])
+    values = np.round(rng.lognormal(-0.7, 1, rows), 1)
+    frame = pl.DataFrame(
+        {
+            "x": pl.Series(values * 10 if dtype.is_integer() else values).cast(dtype),
+            "g": keys.gather(np.arange(rows) % len(keys)),
+            "y": rng.integers(0, 2, rows),
+            "w": rng.random(rows),
+            "fold": np.arange(rows),
+        }
+    )
+    return frame.with_columns(x=pl.when(c("fold") % 11 > 0).then(x))
+
+
+@pytest.mark.parametrize("call", test_contract.ALL)
+def test_every_call_agrees_with_groups_gaps_and_awkward_names(database, call):
+    name = "x'\";\\ {0}"
+    for dtype in (pl.Float64(), pl.Float32(), pl.Int64()):
+        train = training(dtype).rename({"x": name})
+        extremes = [NAN, INF, -INF, 0.0, -0.35, 0.123, 1e-300, 1e30, -1e30, 800.0]
+        values = pl.Series(name, extremes if dtype.is_float() else [0, -4, 10**12]).cast(dtype)
+        new = train.head(len(values)).with_columns(values)
+        new = pl.concat([train, new, new.with_columns(g=pl.lit("unseen"))])
+        step = build(call, name)
+        for expr in (step, step.over("g")):
+            fitted = ps.fit(train, expr, unseen="global")
+            try:
+                fitted.transform(database.held(new))
+            except ps.DataError:
+                with pytest.raises(database.error, match="column "):
+                    database.rows(loaded(database, fitted, new))
+                assert_agrees(database, fitted, train, name)
+            else:
+                assert_agrees(database, fitted, new, name)
+
+
+@pytest.mark.parametrize("log", ["log", "log2", "log10", "log1p", "symlog", "boxcox", "yeojohnson"])
+def test_bins_and_ties_agree_after_a_log(database, log):
+    frame = pl.DataFrame({"x": np.random.default_rng(1).integers(1, 60, 500) / 7})
+    first = getattr(x.scale, log)().scale
+    outputs = {"bin": first.bin(40, method="quantile"), "level": first.quantile()}
+    assert_agrees(database, ps.fit(frame, **outputs), frame)
+
+
+def test_64_bit_integers_keep_their_differences(database):
+    values = [0, *(1_800_000_000_000_000_000 + i for i in range(4))]
+    frame = pl.DataFrame({"x": values})
+    steps = {"robust": x.scale.robust(), "level": x.scale.quantile()}
+    fitted = ps.fit(frame, **steps, bin=x.scale.bin([values[2]]), remainder="drop")
+    _, rows = database.rows(loaded(database, fitted, frame))
+    assert rows[1:] == [(-0.5, 0.25, 0), (0, 0.5, 1), (0.5, 0.75, 1), (1, 1, 1)]
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        *(pl.Boolean(), pl.Int8(), pl.UInt64(), pl.Decimal(9, 2), pl.Date(), pl.Duration("us")),
+        *(pl.Datetime("ms"), pl.Datetime("us", "Asia/Tokyo"), pl.Time()),
+    ],
+    ids=str,
+)
+def test_other_dtypes_are_values_keys_and_categories(database, dtype):
+    values = pl.Series([0, 1, 1, 3, 9, None, *range(20, 40)])
+    frame = pl.DataFrame({"x": (values * 1000 if dtype == pl.Time else values).cast(dtype)})
+    frame = frame.with_row_index("i")
+    steps = [x.scale.zscore().alias("z"), x.scale.quantile().alias("q"), x.scale.onehot()]
+    steps += [x.scale.bin(3).alias("b"), c("i").scale.center().over("x")]
+    fitted = ps.fit(frame, steps, remainder="drop")
+    if database.dialect == "sqlite" and dtype == pl.Duration:
+        with pytest.raises(ValueError, match="column 'z' needs a column of Duration"):
+            fitted.to_sql("t", dialect="sqlite")
+    else:
+        assert_agrees(database, fitted, frame)
+
+
+def test_cycles_follow_wall_time_across_a_change_of_clocks(database):
+    start, end = dt.datetime(2024, 3, 8), dt.datetime(2025, 1, 3)
+    times = pl.datetime_range(start, end, "317m", time_zone="America/New_York", eager=True)
+    frame = pl.DataFrame({"x": times})
+    steps = [x.scale.cyclic(period).name.suffix(period) for period in ("day", "week", "year")]
+    fitted = ps.fit(frame, steps, slot=x.scale.time_of_day("15m"), remainder="drop")
+    assert_agrees(database, fitted, frame)
+
+
+def test_steps_across_columns(database):
+    values = np.random.default_rng(2).normal(size=(6, 90))
+    values *= np.array([[1], [0], [1e-200], [1e200], [1e307], [1]])
+    frame = pl.DataFrame(values, [f"x{i}" for i in range(90)])
+    frame[5, "x3"] = None
+    steps = [ps.normalize_rows(pl.all(), norm=norm) for norm in ("l1", "l2", "max")]
+    for step in [*steps, ps.polynomial(c("x0", "x1", "x3"), degree=3)]:
+        assert_agrees(database, ps.fit(frame, step), frame)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_names_and_categories_stay_text(database, copies):
+    texts = [text * times for text in AWKWARD for times in range(1, copies + 1)]
+    frame = pl.DataFrame({"x": texts, **{name: range(len(texts)) for name in AWKWARD}})
+    labelled = c(AWKWARD[0]).scale.bin(len(texts), labels=texts).alias("label")
+    fitted = ps.fit(frame, x.scale.onehot(), c(AWKWARD).scale.minmax(), labelled)
+    for table in (AWKWARD[1], "a.b", "_ps_stage0"):
+        assert_agrees(database, fitted, frame, table)
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (x.scale.log(), r"column 'x' has values at or below 0.*such as -1"),
+        (x.scale.zscore().over("g"), r"column 'x' had no usable value.*such as g=it's"),
+        (c("g").scale.onehot(), r"column 'g' has .*such as g=it's"),
+    ],
+)
+def test_the_query_fails_where_transform_raises_even_if_no_one_reads_it(database, step, message):
+    train = pl.DataFrame({"x": [1.0, 2.0], "g": "a"})
+    fitted = ps.fit(train, step)
+    assert_agrees(database, fitted, train)
+    assert_agrees(database, fitted, train.clear())
+    query = loaded(database, fitted, pl.DataFrame({"x": [1.0, -1.0], "g": ["a", "it's"]}))
+    # SQLite doubles the quotes in its message.
+    message = message.replace("'", "'+")
+    for outer in (query, f"SELECT COUNT(*) FROM ({query}) AS scaled"):
+        with pytest.raises(database.error, match=message):
+            database.rows(outer)
+
+
+def test_a_column_of_a_finer_type_fails_until_the_schema_says_so(database):
+    day, noon = dt.date(2020, 1, 1), dt.datetime(2020, 1, 2, 12)
+    for train, new in [([1, 3], [2.5]), ([day, day.replace(day=3)], [noon])]:
+        fitted = ps.fit(pl.DataFrame({"x": train}), x.scale.minmax(), remainder="drop")
+        query = loaded(database, fitted, pl.DataFrame({"x": new}))
+        assert database.rows(query)[1] == [(0.75,)]
+        with pytest.raises(database.error, match="give to_sql the table"):
+            database.rows(fitted.to_sql("t", dialect=database.dialect))
+
+
+def test_a_missing_column_fails(database):
+    fitted = ps.fit(pl.DataFrame({"g": ["a"]}), c("g").scale.onehot(strict=False), remainder="drop")
+    database.load(pl.DataFrame({"h": ["a"]}))
+    with pytest.raises(database.error, match="column"):
+        database.rows(fitted.to_sql("t", dialect=database.dialect))
+
+
+def test_duckdb_keeps_columns_that_the_fit_never_saw():
+    database, train = DuckDB(), training(pl.Float64())
+    new = train.with_columns(note=c("g"), z=0)
+    database.load(new)
+    for steps in (
+        [x.scale.zscore()],
+        [x.scale.yeojohnson().over("g"), c("w").scale.bin(2).alias("z")],
+    ):
+        fitted = ps.fit(train, steps)
+        assert_gives(database, fitted.to_sql("temp.main.t"), fitted.transform(new), 1e-12)
+
+
+def test_duckdb_never_replaces_a_column_by_a_name_that_we_made_up():
+    database, train = DuckDB(), pl.DataFrame({"pay": ["card", "fee"]})
+    fitted = ps.fit(train, c("pay").scale.onehot())
+    database.load(train)
+    assert_gives(database, fitted.to_sql("t"), fitted.transform(train))
+    assert database.connection.sql(fitted.to_sql("t")).pl().schema["pay_fee"] == pl.UInt8
+    database.load(train.with_columns(pay_fee=0.5))
+    with pytest.raises(database.error, match="the fit makes a column pay_fee"):
+        database.rows(fitted.to_sql("t"))
+
+
+def test_a_query_grows_in_step_with_a_chain(database):
+    frame, sizes = training(pl.Float64()).select("x"), []
+    for length in (4, 8, 16):
+        step = x
+        for _ in range(length):
+            step = step.scale.symlog().scale.minmax(0.1, 0.7).scale.log()
+        fitted = ps.fit(frame, step)
+        sizes.append(len(loaded(database, fitted, frame)))
+    assert sizes[2] - sizes[1] < 2.2 * (sizes[1] - sizes[0])
+    assert_agrees(database, fitted, frame)
+
+
+def test_many_groups_take_two_joins_and_keep_the_order_of_rows(database):
+    rng = np.random.default_rng(3)
+    frame = pl.DataFrame({"g": rng.permutation(80_000) // 2, "x": rng.random(80_000)})
+    fitted = ps.fit(frame, x.scale.center().over("g"), z=x.scale.maxabs().over("g"))
+    new = frame.head(5_000)
+    query = loaded(database, fitted, new)
+    assert query.count(" JOIN ") == 2
+    assert_gives(database, query, fitted.transform(new), 1e-12)
+
+
+def test_sqlite_indexes_every_large_table():
+    frame = pl.DataFrame({"x": np.random.default_rng(4).random(40_000)})
+    database = SQLite()
+    query = loaded(database, ps.fit(frame, x.scale.bin(40_000)), frame.head(1))
+    plan = [row[3] for row in database.rows(f"EXPLAIN QUERY PLAN {query}")[1]]
+    assert {step.split()[0] for step in plan if "LEFT-JOIN" in step} == {"SEARCH"}
+
+
+def test_more_joins_than_one_select_may_have(database):
+    frame = pl.DataFrame({f"x{i}": np.arange(20.0) * i for i in range(1, 40)})
+    assert_agrees(database, ps.fit(frame, pl.all().scale.quantile(20)), frame * 0.9)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "columns", "message"),
+    [
+        ("postgres", {"x": ["é" * 31]}, "column 'x_é+' needs the name .*63 bytes"),
+        ("duckdb", {"x": ["a\0b"]}, "needs the name"),
+        ("sqlite", {"x": ["a"], "X": ["b"]}, "the columns 'X' and 'x'.*only in case"),
+        ("sqlite", {"x": pl.Series([2**63], dtype=pl.UInt64)}, f"the integer {2**63}"),
+        ("postgres", {"x": range(1_700)}, "1,700 columns at once.*limit is 1,600"),
+        ("duckdb", {"x": [Decimal("1.00000000000000000001")]}, "keys of Decimal"),
+    ],
+)
+def test_what_a_dialect_cannot_do_is_refused_by_name(dialect, columns, message):
+    fitted = ps.fit(pl.DataFrame(columns), pl.all().scale.onehot(), remainder="drop")
+    with pytest.raises(ValueError, match=message):
+        fitted.to_sql("t", dialect=dialect)
+
+
+def test_bad_arguments_are_refused():
+    fitted = ps.fit(pl.DataFrame({"x": [1.0, math.e]}), x.scale.zscore())
+    with pytest.raises(ValueError, match="`dialect` must be one of 'duckdb', 'postgres', 'sqlite'"):
+        fitted.to_sql("t", dialect="mysql")
+    with pytest.raises(ValueError, match="pass schema="):
+        fitted.to_sql("t", dialect="sqlite")
+    with pytest.raises(pl.exceptions.ColumnNotFoundError, match="'x'"):
+        to_sql(fitted, "t", "duckdb", {"y": pl.Float64})
+    for table, error in [("", ValueError), ("a.b.c.d", ValueError), (pl.DataFrame(), TypeError)]:
+        with pytest.raises(error, match="`table` must be a name"):
+            fitted.to_sql(table)
