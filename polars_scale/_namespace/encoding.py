@@ -2,8 +2,8 @@ import datetime as dt
 from collections.abc import Iterable
 from typing import Literal
 
-from polars_scale._namespace.base import Many, Methods, One
-from polars_scale._transforms.bins import Bin, Edge
+from polars_scale._namespace.base import Guide, Many, Methods, One
+from polars_scale._transforms.bins import MIN_SHARE, Bin, Edge
 from polars_scale._transforms.encode import OneHot
 from polars_scale._transforms.periodic import Cyclic, TimeOfDay
 from polars_scale._transforms.products import Poly
@@ -16,7 +16,11 @@ class EncodingMethods(Methods[One, Many]):
         *,
         method: Literal["uniform", "quantile", "kmeans"] = "uniform",
         closed: Literal["left", "right"] = "left",
-        labels: Iterable[str] | None = None,
+        labels: Iterable[str] | Literal["intervals"] | None = None,
+        target: Guide = None,
+        monotone: bool = False,
+        min_share: float = MIN_SHARE,
+        weights: Guide = None,
     ) -> One:
         """Learn bin edges, unless they are given, and give each value's bin.
 
@@ -32,7 +36,17 @@ class EncodingMethods(Methods[One, Many]):
         closed
             The side of a bin that includes its edge.
         labels
-            One name for each bin.
+            One name for each bin, or `"intervals"` for names such as `[18, 65)`. Intervals of
+            learned edges need `ps.fit`.
+        target
+            A numeric or Boolean column, in place of `method`. The bins are those that leave it
+            the least squared error, and any that are not needed stay empty at the top.
+        monotone
+            Make the target's mean rise, or fall, from each bin to the next.
+        min_share
+            With a `target`, the least share of the rows, or of their weight, in a bin.
+        weights
+            What each row counts for, with `method="quantile"` or a `target`.
 
         Examples
         --------
@@ -40,8 +54,14 @@ class EncodingMethods(Methods[One, Many]):
         [0, 0, 1, 1, None]
         >>> pl.Series([17, 18, 70]).scale.bin([18], labels=["child", "adult"]).to_list()
         ['child', 'adult', 'adult']
+        >>> pl.Series([1, 2, 3, 4]).scale.bin(2, target=pl.Series([0, 0, 0, 1])).to_list()
+        [0, 0, 0, 1]
         """
-        return self._one(Bin(bins, method, closed, labels))
+        kind = "target" if target is not None and method == "uniform" else method
+        transform = Bin(bins, kind, closed, labels, monotone, min_share)
+        guides = {"target": target, "weights": weights}
+        transform.check_roles(role for role, guide in guides.items() if guide is not None)
+        return self._one(transform, **guides)
 
     def onehot(
         self,

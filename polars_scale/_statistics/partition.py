@@ -1,0 +1,174 @@
+"""The bins that leave a target the least squared error.
+
+Dynamic programming finds the best bins of a grid of cells. The cells beside the chosen edges
+are then cut finer, until no edge could gain by moving. The search sees only sums over cells,
+so rows in memory, in a file and in parts give the same edges.
+"""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from polars_scale._core.arrays import Array, Floats, Integers
+from polars_scale._statistics.target_cells import Cells, cuts
+
+Search: TypeAlias = Generator[Array, Cells, Cells]
+"""Yields the starts of the cells that it needs, is sent those cells, and returns the bins."""
+
+GRID = 512
+"""The cells that the best bins are chosen from. With no more rows, every split is tried."""
+_MOST_ROUNDS, _RIVALS = 12, 32
+_MOST_PIECES, _PIECES_PER_STEP = 64, 16
+# Sums that differ by less than this share are equal but for the order of their terms.
+_ROUNDING = 1e-11
+# Edges stay where they are once moving them could save only this share of the error.
+_NEGLIGIBLE = 1e-4
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The rules that the bins must follow."""
+
+    bins: int
+    monotone: bool
+    min_share: float
+
+    def search(self, extremes: Array) -> Search:
+        """Find the bins of the values between these two."""
+        cells = yield from _grid(extremes)
+        firsts = self.best(cells)
+        for _ in range(_MOST_ROUNDS):
+            near = self._near_edges(cells, firsts)
+            chosen = near[cells.can_split[near]]
+            if not _could_gain(cells, firsts, chosen):
+                break
+            pieces = np.full(len(chosen), min(max(GRID // (2 * len(chosen)), 4), _MOST_PIECES))
+            kept = np.concatenate([firsts, near, near + 1]).clip(0, len(cells.low) - 1)
+            cells = yield np.union1d(
+                cells.low[kept], cuts(cells.low[chosen], cells.high[chosen], pieces)
+            )
+            firsts = self.best(cells)
+        return cells.joined(firsts)
+
+    def _near_edges(self, cells: Cells, firsts: Integers) -> Integers:
+        """Return the cells beside the edges, and those where an outer bin gets large enough."""
+        shares = np.cumsum(cells.weights) / cells.weights.sum()
+        limits = shares.searchsorted(np.array([self.min_share, 1 - self.min_share]) - _ROUNDING)
+        edges = np.concatenate([firsts[1:], *self._rivals(cells, firsts)])
+        return np.unique(np.concatenate([edges - 1, edges, limits]))
+
+    def _rivals(self, cells: Cells, firsts: Integers) -> Iterator[Integers]:
+        """Yield the next best places of each edge, one of which may win on a finer grid."""
+        bounds, total = [*firsts.tolist(), len(cells.low)], cells.weights.sum()
+        for start, end in zip(bounds, bounds[2:], strict=False):
+            weights, sums = np.cumsum(cells.weights[start:end]), np.cumsum(cells.sums[start:end])
+            left, right = weights[:-1], weights[-1] - weights[:-1]
+            places = np.flatnonzero(np.minimum(left, right) >= total * self._least_share)
+            excess = sums[places] - left[places] * (sums[-1] / weights[-1])
+            gains = excess**2 / (left[places] * right[places])
+            # Single precision makes equal gains tie, whatever the order of their sums.
+            best = np.argsort(-gains.astype(np.float32), kind="stable")
+            yield start + 1 + places[best[: _RIVALS // (len(firsts) - 1)]]
+
+    @property
+    def _least_share(self) -> float:
+        return max(self.min_share - _ROUNDING, _ROUNDING)
+
+    def best(self, cells: Cells) -> Integers:
+        """Return each bin's first cell. Ties go to fewer bins, then to lower edges."""
+        total, error = cells.weights.sum(), cells.errors.sum()
+        centred = cells.sums - cells.weights * (cells.sums.sum() / total)
+        # Entry [end, start] of each table is about the bin of the cells from start up to end.
+        weights, sums = (_between(each) for each in (cells.weights, centred))
+        is_allowed = weights >= total * self._least_share
+        means = np.divide(sums, weights, out=np.zeros_like(sums), where=is_allowed)
+        gains = np.where(is_allowed, sums * means, -np.inf)
+        most = min(self.bins, len(cells.low), int(1 / self._least_share))
+        # A constant target's error is all rounding, in proportion to its squares.
+        tolerance = error * _ROUNDING + cells.squares.sum() * 2.0**-50
+        if not self.monotone:
+            return _free(gains, most, tolerance)
+        rising, falling = (_rising(gains, means * sign, most, tolerance) for sign in (1, -1))
+        return falling[1] if falling[0] > rising[0] + tolerance else rising[1]
+
+
+def _grid(extremes: Array) -> Search:
+    """Return cells that each have a small share of the weight and of the squared error."""
+    first = cuts(extremes[:1], extremes[1:], np.array([_PIECES_PER_STEP * GRID]))
+    cells = yield np.union1d(extremes, first)
+    for _ in range(_MOST_ROUNDS):
+        sizes = _sizes(cells)
+        chosen = np.flatnonzero(cells.can_split & (sizes > 1))
+        if not len(chosen):
+            break
+        pieces = (_PIECES_PER_STEP * sizes[chosen]).astype(np.int64)
+        cells = yield np.union1d(cells.low, cuts(cells.low[chosen], cells.high[chosen], pieces))
+    if len(cells.low) <= GRID:
+        return cells
+    sizes = _sizes(cells)
+    steps = np.floor(np.cumsum(sizes) - sizes)
+    is_first = (np.diff(steps, prepend=-1) > 0) | (sizes > 1)
+    return cells.joined(np.flatnonzero(is_first))
+
+
+def _sizes(cells: Cells) -> Floats:
+    """Measure the cells in steps of the grid."""
+    errors, weights = cells.errors, cells.weights
+    noise = cells.squares.sum() * _ROUNDING + np.finfo(float).tiny
+    shares = (weights / weights.sum() + errors / (errors.sum() + noise)) / 2
+    # An uneven factor keeps round shares off the thresholds, where rounding would decide.
+    return shares * (GRID * 1.000_314_159)
+
+
+def _could_gain(cells: Cells, firsts: Integers, chosen: Integers) -> bool:
+    bins = cells.joined(firsts)
+    reach = np.ptp(bins.sums / bins.weights)
+    at_stake = cells.inner_errors[chosen].sum() + cells.weights[chosen].sum() * reach**2
+    return bool(at_stake > _NEGLIGIBLE * bins.inner_errors.sum())
+
+
+def _between(values: Floats) -> Floats:
+    running = np.concatenate([[0], np.cumsum(values)])
+    return running[:, None] - running
+
+
+def _first_best(scores: Floats, tolerance: float) -> int:
+    return int(np.argmax(scores >= scores.max() - tolerance))
+
+
+def _free(gains: Floats, most: int, tolerance: float) -> Integers:
+    # Layer i has the greatest gain of i + 1 bins that end at each place.
+    layers, scratch = [gains[:, 0]], np.empty_like(gains)
+    for _ in range(most - 1):
+        layers.append(np.add(gains, layers[-1], out=scratch).max(axis=1))
+    count = _first_best(np.array([layer[-1] for layer in layers]), tolerance)
+    ends = [len(gains) - 1]
+    for layer in reversed(layers[:count]):
+        ends.append(_first_best(layer + gains[ends[-1]], tolerance))
+    return np.array([0, *ends[:0:-1]])
+
+
+def _rising(gains: Floats, means: Floats, most: int, tolerance: float) -> tuple[float, Integers]:
+    """Return the gain and the first cells of the best bins whose means rise."""
+    size = len(gains)
+    means = np.where(gains > -np.inf, means, np.inf)
+    order = means.argsort(axis=1)
+    ranked = np.take_along_axis(means, order, axis=1)
+    # For each bin, how many of the bins that end at its start have a lower mean.
+    lower = np.array([row.searchsorted(own) for row, own in zip(ranked, means.T, strict=True)]).T
+    # Layer i has the greatest gain of i + 1 bins, for each end and start of the last.
+    layers = [np.where(np.arange(size) == 0, gains, -np.inf)]
+    best = np.full((size, size + 1), -np.inf)
+    while len(layers) < most and layers[-1].max() > -np.inf:
+        np.maximum.accumulate(np.take_along_axis(layers[-1], order, 1), axis=1, out=best[:, 1:])
+        layers.append(gains + best[np.arange(size), lower])
+    totals = np.array([layer[-1].max() for layer in layers])
+    count = _first_best(totals, tolerance)
+    starts, end, above = [], size - 1, np.inf
+    for layer in reversed(layers[: count + 1]):
+        start = _first_best(np.where(means[end] < above, layer[end], -np.inf), tolerance)
+        starts.append(start)
+        end, above = start, means[end, start]
+    return float(totals[count]), np.array(starts[::-1])
