@@ -1,0 +1,1 @@
+"""Formulas as plain Python, for one row at a time."""
