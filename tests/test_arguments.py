@@ -13,7 +13,7 @@ BAD_CALLS = [
     ("zscore(ddof=0.5)", TypeError, "integer.*got 0.5"),
     ("robust(quantiles=(25, 75))", ValueError, r"0 <= low < high <= 1, got \(25, 75\)"),
     ("winsorize(quantiles=0.1)", TypeError, "list of two levels, got 0.1"),
-    ("impute('mode')", ValueError, "'mean', 'median' or a number, got 'mode'"),
+    ("impute('most')", ValueError, "'median', 'mode' or a number, got 'most'"),
     ("impute(None)", TypeError, "got None"),
     ("bin(0)", ValueError, "from 1 to 100,000, got 0"),
     ("bin(10**9)", ValueError, "from 1 to 100,000, got 1000000000"),
