@@ -11,6 +11,8 @@ from sklearn import preprocessing
 from sklearn.impute import SimpleImputer
 from ways import NAN, WAYS, build, close, exactly, scaled
 
+import polars_scale as ps
+
 ways = st.sampled_from(list(WAYS.values()))
 ends = st.sampled_from([(0, 1), (0.1, 0.7), (-0.3, 0.1), (-1e9, 1e-3)])
 
@@ -104,3 +106,32 @@ def test_agrees_with_scikit_learn(way, call, peer):
 
 def test_impute_fills_null_and_nan(way):
     assert scaled(way, "impute(-1)", [1.0, None, NAN]).to_list() == exactly([1, -1, -1])
+
+
+@pytest.mark.parametrize(
+    ("call", "peer"),
+    [
+        ("zscore(ddof=0, center=False)", preprocessing.StandardScaler(with_mean=False)),
+        ("robust(center=False)", preprocessing.RobustScaler(with_centering=False)),
+    ],
+)
+@pytest.mark.parametrize("values", [[0, 3, 0, -1, 40, 7], [0.0, 2.5, NAN, 9.0], [4.0, 4.0]])
+def test_without_centring_it_only_divides(way, call, peer, values):
+    expected = peer.fit_transform(np.array(values, float)[:, None])[:, 0]
+    assert scaled(way, call, values).to_list() == close(expected)
+
+
+@pytest.mark.parametrize("call", ["zscore(center=False)", "robust(center=False)"])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Int8, pl.Duration("ms")])
+def test_division_alone_is_saved_and_inverts(call, dtype, tmp_path):
+    frame = pl.DataFrame({"x": pl.Series([0, 7, None, 100, -3]).cast(dtype)})
+    ps.fit(frame, build(call)).save(tmp_path / "fit.json")
+    fitted = ps.load(tmp_path / "fit.json")
+    output = fitted.transform(frame)
+    assert output["x"][0] == 0
+    assert fitted.inverse(output)["x"].to_list() == frame["x"].to_list()
+
+
+def test_a_date_has_no_zero_to_keep():
+    with pytest.raises(TypeError, match="subtract a starting time"):
+        pl.Series([1, 2]).cast(pl.Date).scale.zscore(center=False)

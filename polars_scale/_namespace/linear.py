@@ -1,4 +1,4 @@
-from polars_scale._namespace.base import Many, Methods, One
+from polars_scale._namespace.base import Guide, Many, Methods, One
 from polars_scale._transforms import linear, repair
 
 
@@ -35,7 +35,7 @@ class LinearMethods(Methods[One, Many]):
         """
         return self._one(linear.MinMax(low, high, clip))
 
-    def zscore(self, *, ddof: int = 1) -> One:
+    def zscore(self, *, ddof: int = 1, center: bool = True, weights: Guide = None) -> One:
         """Learn the mean and standard deviation, and make them 0 and 1.
 
         `(x - mean) / std`, as floats. A constant column gives exactly 0.
@@ -44,6 +44,11 @@ class LinearMethods(Methods[One, Many]):
         ----------
         ddof
             The variance divides by `n - ddof`. Polars uses 1, and scikit-learn 0.
+        center
+            With `False` it only divides, so zeros stay zero and a constant stays as it is.
+        weights
+            A column or expression that says how much each row counts. Only the
+            proportions matter, and 0 leaves a row out of the statistics.
 
         Examples
         --------
@@ -51,18 +56,27 @@ class LinearMethods(Methods[One, Many]):
         [-1.0, nan, 0.0, None, 1.0]
         >>> pl.Series([0.1, 0.1, 0.1]).scale.zscore().to_list()
         [0.0, 0.0, 0.0]
+        >>> pl.Series([0, 2, 4]).scale.zscore(center=False).to_list()
+        [0.0, 1.0, 2.0]
         """
-        return self._one(linear.ZScore(ddof))
+        return self._one(linear.ZScore(ddof, center=center), weights=weights)
 
-    def center(self) -> One:
+    def center(self, *, weights: Guide = None) -> One:
         """Learn the mean, and subtract it. The output is floats.
+
+        Parameters
+        ----------
+        weights
+            As in `zscore`.
 
         Examples
         --------
         >>> pl.Series([1, 2, 6]).scale.center().to_list()
         [-2.0, -1.0, 3.0]
+        >>> pl.Series([0, 8]).scale.center(weights=pl.Series([3, 1])).to_list()
+        [-2.0, 6.0]
         """
-        return self._one(linear.Center())
+        return self._one(linear.Center(), weights=weights)
 
     def maxabs(self) -> One:
         """Learn the largest absolute value, and divide by it.
@@ -76,7 +90,13 @@ class LinearMethods(Methods[One, Many]):
         """
         return self._one(linear.MaxAbs())
 
-    def robust(self, *, quantiles: tuple[float, float] = (0.25, 0.75)) -> One:
+    def robust(
+        self,
+        *,
+        quantiles: tuple[float, float] = (0.25, 0.75),
+        center: bool = True,
+        weights: Guide = None,
+    ) -> One:
         """Learn the median and a quantile range, which outliers barely move.
 
         `(x - median) / (upper - lower)`, as floats. Where those two quantiles are tied, it
@@ -86,6 +106,8 @@ class LinearMethods(Methods[One, Many]):
         ----------
         quantiles
             The levels of the lower and upper quantile, from 0 to 1.
+        center, weights
+            As in `zscore`.
 
         Examples
         --------
@@ -94,19 +116,23 @@ class LinearMethods(Methods[One, Many]):
         >>> pl.Series([4, 4, 4, 4, 17004]).scale.robust().to_list()
         [0.0, 0.0, 0.0, 0.0, 1.0]
         """
-        return self._one(linear.Robust(quantiles))
+        return self._one(linear.Robust(quantiles, center=center), weights=weights)
 
-    def winsorize(self, *, quantiles: tuple[float, float] = (0.01, 0.99)) -> One:
+    def winsorize(
+        self, *, quantiles: tuple[float, float] = (0.01, 0.99), weights: Guide = None
+    ) -> One:
         """Learn two quantiles, and clip to them. The output is floats.
 
         Parameters
         ----------
         quantiles
             The levels of the lower and upper quantile, from 0 to 1.
+        weights
+            As in `zscore`.
 
         Examples
         --------
         >>> pl.Series([1, 2, 3, 4, 99]).scale.winsorize(quantiles=(0, 0.75)).to_list()
         [1.0, 2.0, 3.0, 4.0, 4.0]
         """
-        return self._one(repair.Winsorize(quantiles))
+        return self._one(repair.Winsorize(quantiles), weights=weights)

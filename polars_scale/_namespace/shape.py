@@ -1,8 +1,9 @@
 from typing import Literal
 
-from polars_scale._namespace.base import Many, Methods, One
+from polars_scale._namespace.base import Guide, Many, Methods, One
 from polars_scale._transforms.power import BoxCox, YeoJohnson
 from polars_scale._transforms.quantile import Quantile
+from polars_scale._transforms.spline import Spline
 
 
 class ShapeMethods(Methods[One, Many]):
@@ -53,7 +54,11 @@ class ShapeMethods(Methods[One, Many]):
         return self._one(YeoJohnson(lmbda, standardize, ddof))
 
     def quantile(
-        self, n_quantiles: int = 1000, *, output: Literal["uniform", "normal"] = "uniform"
+        self,
+        n_quantiles: int = 1000,
+        *,
+        output: Literal["uniform", "normal"] = "uniform",
+        weights: Guide = None,
     ) -> One:
         """Learn evenly spaced quantiles, and give each value's position among them.
 
@@ -67,10 +72,47 @@ class ShapeMethods(Methods[One, Many]):
         output
             `"normal"` gives the normal score of the position, which is first kept
             between `0.5 / n` and `1 - 0.5 / n`.
+        weights
+            As in `zscore`.
 
         Examples
         --------
         >>> pl.Series([1, 5, 5, 5, 900]).scale.quantile().to_list()
         [0.0, 0.5, 0.5, 0.5, 1.0]
         """
-        return self._one(Quantile(n_quantiles, output))
+        return self._one(Quantile(n_quantiles, output), weights=weights)
+
+    def spline(
+        self,
+        knots: int = 5,
+        *,
+        degree: int = 3,
+        method: Literal["uniform", "quantile"] = "uniform",
+        weights: Guide = None,
+    ) -> Many:
+        """Learn knots over the range, and give B-splines with which a linear model can bend.
+
+        The output is `knots + degree - 1` float columns, `x_sp0` and so on, as from
+        scikit-learn's `SplineTransformer`. They sum to 1, and are flat beyond the range.
+
+        Parameters
+        ----------
+        knots
+            How many, from 2 to 200, with the minimum and the maximum.
+        degree
+            That of the polynomial between two knots, from 1 to 7. For steps, write
+            `bin(k).scale.onehot()`.
+        method
+            Whether the knots are evenly spaced, or at evenly spaced quantiles.
+        weights
+            As in `zscore`, for `method="quantile"`.
+
+        Examples
+        --------
+        >>> pl.Series("x", [0, 1, 4]).scale.spline(3, degree=1).rows()
+        [(1.0, 0.0, 0.0), (0.5, 0.5, 0.0), (0.0, 0.0, 1.0)]
+        """
+        transform = Spline(knots, degree, method)
+        if weights is not None and method == "uniform":
+            raise ValueError("evenly spaced knots take no `weights`; add method='quantile'")
+        return self._many(transform, weights=weights)

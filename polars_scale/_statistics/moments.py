@@ -16,6 +16,7 @@ from polars_scale._formula.nodes import Node, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Record
 from polars_scale._statistics.base import (
+    AnyStatistic,
     Count,
     Learning,
     Mergeable,
@@ -57,6 +58,12 @@ class MeanAndDeviation(Mergeable[Moments]):
     @property
     def record(self) -> type[Moments]:
         return Moments
+
+    def weighted(self) -> AnyStatistic:
+        # That module builds on this one.
+        from polars_scale._statistics.weighted_moments import WeightedMeanAndDeviation
+
+        return WeightedMeanAndDeviation()
 
     def takes_lanes(self, *, in_memory: bool) -> bool:
         return True

@@ -1,6 +1,7 @@
 """The passes shared by statistics that depend on the order of the values."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic
 
@@ -65,7 +66,7 @@ class OrderStatistic(Statistic[Stats]):
 
     def learn(self, field: Field, shape: Shape) -> Learning[Stats]:
         if shape.in_memory:
-            return (yield from summary_of(AtOnce(self, field)))
+            return (yield from summary_of(AtOnce(self.of_rows, field)))
         if shape.groups is not None:
             pieces = yield from summary_of(AllValues())
             values, groups = map(np.concatenate, zip(*pieces, strict=True))
@@ -80,11 +81,11 @@ class OrderStatistic(Statistic[Stats]):
 class AtOnce(Aggregator[Stats], Generic[Stats]):
     """The finished statistic of a frame in memory, which is a single batch."""
 
-    statistic: OrderStatistic[Stats]
+    of_rows: Callable[[Field, Rows], Stats]
     field: Field
 
     def summarise(self, rows: Rows) -> Stats:
-        return self.statistic.of_rows(self.field, rows)
+        return self.of_rows(self.field, rows)
 
     def merge(self, first: Stats, second: Stats) -> Stats:
         raise AssertionError("a frame in memory is summarised once")

@@ -75,18 +75,29 @@ class Levels(NamedTuple):
         return lower, lower + (part > 0), part
 
 
-class _Quantiles(OrderStatistic[Found]):
+class QuantileStatistic(OrderStatistic[Found]):
     """Finds the two values around each level, and goes the right way between them."""
 
     @abstractmethod
-    def _levels(self, counts: Integers) -> tuple[Integers, Levels]:
+    def levels_for(self, counts: Integers) -> tuple[Integers, Levels]:
         """Return how many quantiles each group has, and all their levels in a row."""
 
     @abstractmethod
-    def _named(self, count: Count, quantiles: KnownBreakpoints) -> Found: ...
+    def named(self, count: Count, quantiles: KnownBreakpoints) -> Found: ...
+
+    def extremes_among(self, sizes: Integers) -> Flags:
+        """Tell which levels stand for the range. With weights, 0 and 1 may lie within that."""
+        owner, step = enumerate_ragged(sizes)
+        return (step == 0) | (step == sizes[owner] - 1)
 
     def known(self, stats: Found) -> Flags:
         return stats.count.array > 0
+
+    def weighted(self) -> Statistic[Found]:
+        # That module builds on this one.
+        from polars_scale._statistics.weighted_quantiles import WeightedQuantiles
+
+        return WeightedQuantiles(self)
 
     def of_values(self, field: Field, values: Values) -> Found:
         owner, ranks = self._ranks(values.counts)
@@ -98,13 +109,13 @@ class _Quantiles(OrderStatistic[Found]):
         return self._interpolate(field, counts, (yield from narrow(sample, ranks)))
 
     def _ranks(self, counts: Integers) -> tuple[Integers, Integers]:
-        sizes, levels = self._levels(counts)
+        sizes, levels = self.levels_for(counts)
         owner, _ = enumerate_ragged(sizes)
         lower, upper, _ = levels.ranks(counts[owner])
         return np.tile(owner, 2), np.concatenate([lower, upper]).astype(np.int64)
 
     def _interpolate(self, field: Field, counts: Integers, found: Array) -> Found:
-        sizes, levels = self._levels(counts)
+        sizes, levels = self.levels_for(counts)
         _, _, part = levels.ranks(np.repeat(counts, sizes))
         lower, upper = ExactValue.of(found[: len(part)]), ExactValue.of(found[len(part) :])
         try:
@@ -112,11 +123,11 @@ class _Quantiles(OrderStatistic[Found]):
         except StatisticError as error:
             error.entry = int(enumerate_ragged(sizes)[0][error.entry])
             raise
-        return self._named(Count(known(counts)), KnownBreakpoints.of_sizes(points, sizes))
+        return self.named(Count(known(counts)), KnownBreakpoints.of_sizes(points, sizes))
 
 
 @dataclass(frozen=True)
-class Quantiles(_Quantiles[Found], Generic[Found]):
+class Quantiles(QuantileStatistic[Found], Generic[Found]):
     """A few quantiles, which are the record's fields after `count`."""
 
     kind: type[Found]
@@ -129,6 +140,9 @@ class Quantiles(_Quantiles[Found], Generic[Found]):
     @property
     def rank_count(self) -> int:
         return 2 * len(self.levels)
+
+    def extremes_among(self, sizes: Integers) -> Flags:
+        return super().extremes_among(sizes) & (self.kind is FiveNumbers)
 
     def overall(self, stats: Found) -> Found:
         if not isinstance(stats, FiveNumbers):
@@ -149,10 +163,10 @@ class Quantiles(_Quantiles[Found], Generic[Found]):
         # Times a count, a long numerator would pass 64 bits.
         return ratios if ratios.max() < 2**20 else ratios.astype(object)
 
-    def _levels(self, counts: Integers) -> tuple[Integers, Levels]:
+    def levels_for(self, counts: Integers) -> tuple[Integers, Levels]:
         return np.full(len(counts), len(self.levels)), Levels(*np.tile(self._ratios, len(counts)))
 
-    def _named(self, count: Count, quantiles: KnownBreakpoints) -> Found:
+    def named(self, count: Count, quantiles: KnownBreakpoints) -> Found:
         step = len(self.levels)
         return self.kind(count, *(quantiles.points[i::step] for i in range(step)))
 
@@ -179,19 +193,19 @@ class EdgeStatistic(Statistic[Edges]):
 
 
 @dataclass(frozen=True)
-class QuantileEdges(EdgeStatistic, _Quantiles[Edges]):
+class QuantileEdges(EdgeStatistic, QuantileStatistic[Edges]):
     """The edges of bins of equal count."""
 
     @property
     def rank_count(self) -> int:
         return 2 * (self.bins + 1)
 
-    def _levels(self, counts: Integers) -> tuple[Integers, Levels]:
+    def levels_for(self, counts: Integers) -> tuple[Integers, Levels]:
         sizes = np.full(len(counts), self.bins + 1)
         _, step = enumerate_ragged(sizes)
         return sizes, Levels(step, np.full(len(step), self.bins))
 
-    def _named(self, count: Count, quantiles: KnownBreakpoints) -> Edges:
+    def named(self, count: Count, quantiles: KnownBreakpoints) -> Edges:
         points, (_, step) = quantiles.points, enumerate_ragged(quantiles.sizes)
         inner = points[(step > 0) & (step < self.bins)]
         edges = KnownBreakpoints.of_sizes(inner, quantiles.sizes - 2)
@@ -199,7 +213,7 @@ class QuantileEdges(EdgeStatistic, _Quantiles[Edges]):
 
 
 @dataclass(frozen=True)
-class EvenQuantiles(_Quantiles[Knots]):
+class EvenQuantiles(QuantileStatistic[Knots]):
     """Evenly spaced quantiles from minimum to maximum: `most`, or one for each value."""
 
     most: int
@@ -218,13 +232,21 @@ class EvenQuantiles(_Quantiles[Knots]):
     def validate(self, stats: Knots) -> None:
         _check_lists("knots", stats.knots, self.list_sizes(stats.count.array))
 
-    def _levels(self, counts: Integers) -> tuple[Integers, Levels]:
+    def levels_for(self, counts: Integers) -> tuple[Integers, Levels]:
         sizes = self.list_sizes(counts)
         owner, step = enumerate_ragged(sizes)
         return sizes, Levels(step, sizes[owner] - 1)
 
-    def _named(self, count: Count, quantiles: KnownBreakpoints) -> Knots:
+    def named(self, count: Count, quantiles: KnownBreakpoints) -> Knots:
         return Knots(count, quantiles)
+
+
+@dataclass(frozen=True)
+class FixedQuantiles(EvenQuantiles):
+    """Always `most` evenly spaced quantiles, however few the values."""
+
+    def list_sizes(self, counts: Integers) -> Integers:
+        return np.full(len(counts), self.most)
 
 
 def _check_lists(name: str, lists: KnownBreakpoints, sizes: Integers) -> None:

@@ -47,6 +47,15 @@ class Sample:
         return replace(self, values=self.values[picks[picks < len(self.values)]], stride=stride)
 
 
+def sample_of(items: Array, values: Array, rows: Rows, size: int) -> Sample:
+    """Keep a batch's items, one for each value, or about `size` if they pass the budget."""
+    sample = Sample(len(items), items, _extremes(values), max(rows.capacity, size))
+    # Each part stays within its share, so that little crosses the network.
+    if sample.count > max(rows.capacity // rows.parts, size):
+        return sample.thinned(sample.count / size)
+    return replace(sample, values=items.copy())  # a view would keep its batch alive
+
+
 @dataclass(frozen=True, eq=False)
 class Sampler(Aggregator[Sample]):
     """All the values in some open intervals if they fit the budget, else about `size`."""
@@ -65,11 +74,7 @@ class Sampler(Aggregator[Sample]):
             starts = np.searchsorted(values, self.intervals[0], "right")
             ends = np.searchsorted(values, self.intervals[1], "left")
             values = np.concatenate([values[a:b] for a, b in zip(starts, ends, strict=True)])
-        sample = Sample(len(values), values, _extremes(values), max(rows.capacity, self.size))
-        # Each part stays within its share, so that little crosses the network.
-        if sample.count > max(rows.capacity // rows.parts, self.size):
-            return sample.thinned(sample.count / self.size)
-        return replace(sample, values=values.copy())  # a view would keep its batch alive
+        return sample_of(values, values, rows, self.size)
 
     def merge(self, first: Sample, second: Sample) -> Sample:
         count = first.count + second.count

@@ -32,6 +32,16 @@ def usable_by_group(series: pl.Series, group: pl.Series) -> tuple[Array, Array]:
     return series.filter(keep).to_numpy(), group.filter(keep).to_numpy()
 
 
+def order_by_group(groups: Array) -> Integers:
+    """Return the rows group after group, and within each in the order that they have."""
+    # Sorting group and row packed in one integer is several times faster than argsort.
+    order = groups.astype(np.uint64) << np.uint64(32)
+    order |= np.arange(len(groups), dtype=np.uint32)
+    order.sort()
+    order &= np.uint64(2**32 - 1)
+    return order.view(np.int64)
+
+
 class AllValues(Aggregator[list[tuple[Array, Array]]]):
     """All usable values of a column, with their groups."""
 
@@ -73,12 +83,7 @@ class Values:
 
     @classmethod
     def by_group(cls, values: Array, groups: Array, size: int) -> "Values":
-        # Sorting group and row packed in one integer is several times faster than argsort.
-        order = groups.astype(np.uint64) << np.uint64(32)
-        order |= np.arange(len(groups), dtype=np.uint32)
-        order.sort()
-        order &= np.uint64(2**32 - 1)
-        return cls(values[order.view(np.int64)], np.bincount(groups, minlength=size))
+        return cls(values[order_by_group(groups)], np.bincount(groups, minlength=size))
 
     def sorted_groups(self) -> list[Array]:
         self._sort()

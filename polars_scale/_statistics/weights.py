@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from polars_scale._core.arrays import Floats
+from polars_scale._core.arrays import Array, Flags, Floats
 from polars_scale._core.errors import DataError, Problem
 from polars_scale._formula.functions import require
 from polars_scale._formula.nodes import Node
@@ -35,3 +35,16 @@ def inline_weights(weights: Operand) -> Node:
     value = weights.value
     bad = value.test("is_null") | ~value.test("is_finite") | (value < 0)
     return require(value, bad=bad, problem=_problem(weights.field.name), shown=(weights.raw,))
+
+
+def weighted_rows(values: pl.Series, has_weight: Flags) -> tuple[Array, Flags | slice]:
+    """Return the usable values of the rows that have weight, and an index of their rows."""
+    is_kept, found = has_weight, values
+    if values.has_nulls():
+        is_kept = is_kept & values.is_not_null().to_numpy()
+        # NumPy would get integers with nulls as floats, and lose their digits.
+        found = values.fill_null(0)
+    array = found.to_numpy()
+    if array.dtype.kind == "f":
+        is_kept = is_kept & np.isfinite(array)
+    return (array, slice(None)) if is_kept.all() else (array[is_kept], is_kept)

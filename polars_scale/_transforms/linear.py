@@ -4,6 +4,7 @@ A group without spread borrows that of all the rows, so that its new values are 
 their units. Only a constant column is divided by 1.
 """
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ import polars as pl
 from polars_scale._core import arguments
 from polars_scale._formula.exact import ExactValue, choose
 from polars_scale._formula.functions import divide, first_nonzero, maximum, where
-from polars_scale._formula.nodes import Node
+from polars_scale._formula.nodes import ZERO, Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Entry, Record
+from polars_scale._statistics.base import Stats
 from polars_scale._statistics.extent import Extent, Extremes
 from polars_scale._statistics.moments import MeanAndDeviation, Moments
 from polars_scale._statistics.quantiles import FiveNumbers, Quantiles
@@ -101,16 +103,39 @@ def report_extremes(stats: Extremes, field: Field) -> dict[str, Entry]:
     return {"min": stats.min, "max": stats.max, "range": field.span(stats.min, stats.max).real}
 
 
-@saved_as("zscore")
 @dataclass(frozen=True)
-class ZScore(Invertible[Moments, Scale]):
-    """`(x - mean) / std`."""
+class _Standardising(Invertible[Stats, Scale]):
+    """Divides by a spread, after subtracting a centre unless `center` is off."""
 
     takes_temporal = True
+
+    center: bool = dataclasses.field(default=True, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._settle(center=arguments.flag("center", self.center))
+
+    def check(self, field: Field) -> None:
+        super().check(field)
+        if not self.center and isinstance(field.dtype, pl.Date | pl.Datetime | pl.Time):
+            needed = "numbers or durations with center=False"
+            raise self.wrong_dtype(field, needed, "subtract a starting time first")
+
+    def _distance(self, x: Operand, p: Scale) -> Node:
+        return x.distance(p.centre, p.blur) if self.center else x.exact.value
+
+    def inverse(self, y: Operand, p: Scale) -> ExactValue:
+        return (p.centre if self.center else ExactValue(ZERO)) + y.value * p.spread
+
+
+@saved_as("zscore")
+@dataclass(frozen=True)
+class ZScore(_Standardising[Moments]):
+    """`(x - mean) / std`."""
 
     ddof: int
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._settle(ddof=arguments.integer("ddof", self.ddof, 0, 255))
 
     def statistic(self, dtype: pl.DataType) -> MeanAndDeviation:
@@ -125,10 +150,7 @@ class ZScore(Invertible[Moments, Scale]):
         return {"count": stats.count, "mean": stats.mean, "std": self._std(stats, field)[0]}
 
     def formula(self, x: Operand, p: Scale) -> Node:
-        return divide(x.distance(p.centre, p.blur), p.spread, exact=False)
-
-    def inverse(self, y: Operand, p: Scale) -> ExactValue:
-        return p.centre + y.value * p.spread
+        return divide(self._distance(x, p), p.spread, exact=False)
 
     def _std(self, stats: Moments, field: Field) -> tuple[Node, Node]:
         """Return the standard deviation, which is 0 on a constant, and the blur."""
@@ -187,14 +209,13 @@ class MaxAbs(Invertible[Extremes, Scale]):
 
 @saved_as("robust")
 @dataclass(frozen=True)
-class Robust(Invertible[FiveNumbers, Scale]):
+class Robust(_Standardising[FiveNumbers]):
     """`(x - median) / (upper - lower)`, or over the whole range where those two are tied."""
-
-    takes_temporal = True
 
     quantiles: tuple[float, float]
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._settle(quantiles=arguments.quantile_pair(self.quantiles))
 
     def statistic(self, dtype: pl.DataType) -> Quantiles[FiveNumbers]:
@@ -215,7 +236,4 @@ class Robust(Invertible[FiveNumbers, Scale]):
         return {n: e for n, e in stats.items() if not (field.is_verbatim and n in ("min", "max"))}
 
     def formula(self, x: Operand, p: Scale) -> Node:
-        return divide(x.distance(p.centre, p.blur), p.spread)
-
-    def inverse(self, y: Operand, p: Scale) -> ExactValue:
-        return p.centre + y.value * p.spread
+        return divide(self._distance(x, p), p.spread)
