@@ -186,6 +186,7 @@ class Forward(Program):
                 or len(step.inputs) != 1
                 or len(step.outputs) != 1
                 or "fold" in step.guides
+                or step.transform.learns_outputs
             ):
                 return None
             steps.append(step)

@@ -64,7 +64,9 @@ def fit(
     given = checked_exprs(exprs, named_exprs)
     with reading(frame, executor, unseen, progress) as reader:
         outputs = learn(plan_on(reader.parts, unseen=unseen), given, reader, remainder)
-    return Fitted(outputs, unseen, remainder)
+    return Fitted(
+        outputs, unseen, remainder, list(reader.parts.schema) if remainder == "keep" else None
+    )
 
 
 def fit_transform(

@@ -1,7 +1,7 @@
 """The frozen result of a fit."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
 from pathlib import Path
@@ -39,8 +39,16 @@ _FOREIGN = {
 class Fitted:
     """Transforms with frozen statistics. It is immutable; `ps.fit` and `ps.load` make it."""
 
-    def __init__(self, outputs: Mapping[str, Column], unseen: Unseen, remainder: Remainder) -> None:
+    def __init__(
+        self,
+        outputs: Mapping[str, Column],
+        unseen: Unseen,
+        remainder: Remainder,
+        columns: list[str] | None,
+    ) -> None:
         self._outputs, self._unseen, self._remainder = dict(outputs), unseen, remainder
+        self._columns = columns
+        """Those of the training frame, for SQL that must list what it keeps."""
         self._latest: dict[str, tuple[object, Program]] = {}
 
     @cached_property
@@ -104,20 +112,27 @@ class Fitted:
         return self._records(record, skip)
 
     def to_sql(
-        self, table: str, *, dialect: Literal["duckdb", "postgres", "sqlite"] = "duckdb"
+        self,
+        table: str | Sequence[str],
+        *,
+        dialect: Literal["duckdb", "postgres", "sqlite"] = "duckdb",
+        schema: Mapping[str, pl.DataType] | None = None,
     ) -> str:
         """Return one `SELECT` with the result of `transform`. This needs the `sql` extra.
 
         Parameters
         ----------
         table
-            The table or view that has the input columns.
+            The table or view that has the input columns. Dots separate a schema and a catalog,
+            and a tuple gives the parts as they are.
         dialect
             The database. What it cannot compute exactly enough is refused by name.
+        schema
+            The table's columns and dtypes. By default the inputs have their training dtypes.
         """
         from polars_scale._fitted.sql import to_sql
 
-        return to_sql(self, table, dialect)
+        return to_sql(self, table, dialect, schema)
 
     def check(self, frame: Data) -> pl.DataFrame:
         """Compare new rows with what was learned, streaming. Their values never make it raise.
@@ -204,7 +219,7 @@ class Fitted:
             check_inputs(self._inputs, _checkable(frame, reader.parts))
             planner = plan_on(reader.parts, self._outputs, self._unseen)
             added = learn(planner, given, reader, self._remainder)
-        return Fitted(self._outputs | added, self._unseen, self._remainder)
+        return Fitted(self._outputs | added, self._unseen, self._remainder, self._columns)
 
     def updated(
         self, frame: Data, *, executor: Executor | None = None, progress: bool = True
@@ -226,7 +241,7 @@ class Fitted:
             outputs = update.updated(self._outputs, reader)
         if self._remainder == "keep":
             check_overwrites(outputs, reader.parts.schema.__contains__)
-        return Fitted(outputs, self._unseen, self._remainder)
+        return Fitted(outputs, self._unseen, self._remainder, self._columns)
 
     def sink_parquet(
         self,
@@ -263,7 +278,7 @@ class Fitted:
 
     @property
     def _contents(self) -> document.Contents:
-        return document.Contents(self._outputs, self._unseen, self._remainder)
+        return document.Contents(self._outputs, self._unseen, self._remainder, self._columns)
 
     @cached_property
     def _records(self) -> Callable[[Mapping[str, object], str | Iterable[str]], dict[str, object]]:

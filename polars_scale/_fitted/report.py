@@ -37,7 +37,9 @@ def describe(column: Column, depth: int = 0) -> str:
     text = step.transform.spelt([*inputs, "…"] if len(step.inputs) > 4 else inputs, guides)
     text = f"shared({text})" if step.pool else text
     return (
-        f"{text}.over({', '.join(key.name for key in step.groups.keys)})" if step.groups else text
+        f"{text}.over({', '.join(describe(key, depth + 4) for key in step.groups.keys)})"
+        if step.groups
+        else text
     )
 
 

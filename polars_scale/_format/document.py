@@ -48,6 +48,7 @@ class Contents(NamedTuple):
     outputs: Mapping[str, Column]
     unseen: Unseen
     remainder: Remainder
+    columns: list[str] | None
 
 
 def write(path: Path, contents: Contents) -> None:
@@ -126,6 +127,7 @@ def encode(contents: Contents) -> object:
         groups=[[column(*pair) for pair in zip(g.keys, g.table, strict=True)] for g in groups],
         pools=[list(map(column, pool.columns)) for pool in pools],
         remainder=contents.remainder,
+        columns=contents.columns,
     )
     return msgspec.to_builtins(document)
 
@@ -183,7 +185,10 @@ def decode(data: object) -> Contents:
     is_used = len(steps_behind(outputs, to_learn=True)) == len(document.steps)
     expect(is_used, "a step leads to no output")
     return Contents(
-        {column.name: column for column in outputs}, document.unseen, document.remainder
+        {column.name: column for column in outputs},
+        document.unseen,
+        document.remainder,
+        document.columns,
     )
 
 

@@ -52,3 +52,4 @@ class Document(_Entry):
     groups: list[list[SavedColumn]]
     pools: list[list[SavedColumn]] = []
     remainder: Remainder = "keep"
+    columns: list[str] | None = None

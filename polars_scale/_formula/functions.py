@@ -114,12 +114,14 @@ def uniform(value: Node) -> Node:
 
 def look_up(value: Node, index: Node | None) -> Node:
     """Give each row the known entry at its index. Without one, entries are by column."""
-    value = uniform(value)
     if index is None or not isinstance(value, Known) or not isinstance(value.value, np.ndarray):
-        return value
+        return uniform(value)
     entries: Array = value.value
     if isinstance(index, Known):
-        return Known(entries[index.array], value.dtype)
+        return uniform(Known(entries[index.array], value.dtype))
+    # A constant divisor would round otherwise, so a row's bits would depend on other groups.
+    if not entries.any() or (entries.dtype == bool and entries.all()):
+        return uniform(value)
     return Lookup(to_series(entries), index)
 
 

@@ -123,6 +123,8 @@ class Step:
 
     def name_outputs(self) -> None:
         stats = self.stats if self.learned and self.transform.learns_outputs else None
+        if stats is not None and self.ungrouped is not None and self.ungrouped.learned:
+            stats = stats.followed_by(self.ungrouped.stats)
         fields = self.transform.outputs([column.field for column in self.inputs], stats)
         self.outputs = [Column(f.name, f.dtype, (self, i)) for i, f in enumerate(fields)]
 

@@ -25,7 +25,8 @@ class Tally(NamedTuple):
     """A row for each piece. Pieces of the same entry, a column or a group of one, pool."""
 
     entry: Integers
-    size: Integers
+    size: Array
+    """How many values there are, or their total weight."""
     low: Array
     high: Array
     above: Floats
@@ -46,7 +47,7 @@ class Tally(NamedTuple):
         if len(self.entry) == entries and (self.entry == numbers).all():
             return self
         entry, size, lows, highs, aboves, deviations = self.only(self.size > 0)
-        total = np.bincount(entry, size, entries).astype(np.int64)
+        total = np.bincount(entry, size, entries).astype(size.dtype)
         low, high = np.zeros((2, entries), lows.dtype)
         low[entry], high[entry] = lows, highs
         np.minimum.at(low, entry, lows)

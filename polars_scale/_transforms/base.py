@@ -36,6 +36,8 @@ class Transform(ABC, Generic[Stats, Parameters]):
     """Whether its statistic decides the names or dtypes of its outputs."""
     makes_names: ClassVar[bool] = False
     """Whether its outputs get names that the user did not choose."""
+    adapts: ClassVar[bool] = False
+    """Whether `after` may change it."""
     is_inner: ClassVar[bool] = False
     """Whether it is only a part of what the user wrote, as a power's z-score is."""
 
@@ -77,6 +79,10 @@ class Transform(ABC, Generic[Stats, Parameters]):
     def parts(self, dtype: pl.DataType) -> tuple["AnyTransform", ...]:
         """Return the simple transforms that this one is a chain of."""
         return (self,)
+
+    def after(self, earlier: "AnyTransform") -> "AnyTransform":
+        """Return the transform for a column that another has made."""
+        return self
 
     def for_sides(self, widths: Sequence[int]) -> "AnyTransform":
         """Return the transform for so many columns on each side of its inputs."""
@@ -165,6 +171,11 @@ class Invertible(OneToOne[Stats, Parameters]):
     """A transform that keeps the order of the values, and can be undone."""
 
     is_continuous = True
+    gives_codes: ClassVar[bool] = False
+    """Whether its inverse gives categories, behind which nothing more can be undone."""
+
+    def can_undo(self, dtype: pl.DataType) -> bool:
+        return True
 
     @abstractmethod
     def inverse(self, y: Operand, p: Parameters) -> Node | ExactValue: ...
