@@ -11,6 +11,7 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.arrays import Flags, Integers, map_in_threads
+from polars_scale._core.errors import StatisticError
 from polars_scale._formula.breakpoints import KnownBreakpoints
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import Node, known
@@ -21,7 +22,7 @@ T = TypeVar("T")
 Summary = TypeVar("Summary")
 Stats = TypeVar("Stats", bound=Record)
 
-Role: TypeAlias = Literal["weights", "target", "fold"]
+Role: TypeAlias = Literal["weights", "target", "fold", "by"]
 """The part that a column other than the values plays in a statistic."""
 
 # A record's annotations also tell the saved format what to expect. A plain `Node` is a float.
@@ -60,6 +61,7 @@ class Rows:
     parts: int = 1
     start: int = 0
     """The position of the first row in its part or, for `needs_positions`, in all parts."""
+    names: Sequence[str] = ()
 
     @property
     def series(self) -> pl.Series:
@@ -106,7 +108,14 @@ class Aggregator(ABC, Generic[Summary]):
     def summarise_all(cls, jobs: list[tuple[Self, Rows]]) -> list[Summary]:
         """Summarise one batch for all the aggregators of this class."""
         values = jobs[0][1].height * len(jobs)
-        return map_in_threads(lambda job: job[0].summarise(job[1]), jobs, values)
+        return map_in_threads(lambda job: job[0]._summarise_naming(job[1]), jobs, values)
+
+    def _summarise_naming(self, rows: Rows) -> Summary:
+        """Make an error name its own column, and not the first of several alike ones."""
+        try:
+            return self.summarise(rows)
+        except StatisticError as error:
+            raise error.renamed(rows.names[0], rows.names[error.entry // rows.groups]) from None
 
 
 # Each pass may ask with another kind of aggregator, which no one type describes.
