@@ -138,6 +138,18 @@ def test_a_later_stage_and_a_transformer_take_expressions():
     assert np.asarray(transformer.transform(TRAIN[0, ["x"]])).item() == pytest.approx(2 / 9)
 
 
+def test_weights_targets_and_folds_may_be_expressions():
+    def steps(weights, target, fold):
+        return {
+            "z": x.scale.zscore(weights=weights),
+            "risk": c("job").scale.target_encode(target, fold=fold),
+        }
+
+    guides = {"weights": n.abs(), "target": n > 2, "fold": n * 2}
+    expected = ps.fit_transform(TRAIN.with_columns(**guides), **steps(*guides))
+    assert_frame_equal(ps.fit_transform(TRAIN, **steps(**guides)), expected.drop(*guides))
+
+
 def test_an_update_learns_through_an_expression():
     expr = (x / n).scale.zscore().over(n > 2) * 2
     merged = ps.fit(TRAIN.head(4), expr).updated(TRAIN.tail(2))
@@ -166,12 +178,14 @@ def test_inverse_goes_back_to_the_last_other_operation():
         TRAIN,
         ratio=(x / n).scale.zscore().cast(pl.Float32),
         whole=n.cast(pl.Float64).scale.minmax(),
+        code=c("job").fill_null("none").scale.ordinal().cast(pl.Float32),
         doubled=(x.scale.minmax() * 2).cast(pl.Float32),
     )
     scaled = fitted.transform(TRAIN)
     back = reloaded(fitted).inverse(scaled)
     assert back["ratio"].to_list() == pytest.approx([1, 1, None, -8 / 999, 1, 7 / 6], abs=1e-6)
     assert back["whole"].to_list() == TRAIN["n"].to_list()
+    assert back["code"].to_list() == ["a", "a", "b", "b", "none", "b"]
     assert back["doubled"].equals(scaled["doubled"])
     with pytest.raises(ValueError, match="'doubled' has no inverse"):
         fitted.inverse_expr("doubled", x)
@@ -244,6 +258,7 @@ def test_a_value_that_would_be_lost_raises(trained, expr, new):
         (x.scale.zscore().over(n.rank()), r"`rank` of 'n'.*\.scale\.quantile\(\)"),
         (x.shift().scale.log(), "`shift`"),
         (x / pl.len(), "`len`"),
+        (x.scale.rolling_zscore(2).over("job", order_by="day") * 2, "rolling_zscore"),
         (x.rolling_mean(2), "a rolling window"),
         (x.fill_null(strategy="forward"), r"fill_null with a strategy.*\.scale\.impute"),
         (x.is_in(n.implode()), "`implode`"),

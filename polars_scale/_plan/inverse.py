@@ -25,7 +25,11 @@ def invertible_steps(column: Column) -> list[Step]:
     """Return the steps to undo, last first. They end at any operation but a step or a cast."""
     steps = []
     while (step := column.step) is not None and isinstance(step.transform, Invertible):
+        if not step.transform.can_undo(step.field.dtype):
+            break
         steps.append(step)
+        if step.transform.gives_codes:
+            return steps
         column = step.inputs[0]
     if step is None:
         return steps
@@ -57,7 +61,14 @@ def inverted(
     formulas: Formulas, steps: Sequence[Step], values: Node, name: str, *, strict: bool
 ) -> Node:
     """Undo `steps`, last first, on values of output `name`."""
-    dtype, y = steps[-1].field.dtype, values.cast(FLOAT64)
+    first = steps[-1]
+    if isinstance(first.transform, Invertible) and first.transform.gives_codes:
+        codes = inverted(formulas, steps[:-1], values, name, strict=strict) if steps[1:] else values
+        at = Operand(Field(name, FLOAT64), codes.cast(FLOAT64))
+        found = first.transform.inverse(at, formulas.parameters(first))
+        assert isinstance(found, Node)
+        return _checked(formulas, first, at, ExactValue(found), strict=strict).base
+    dtype, y = first.field.dtype, values.cast(FLOAT64)
 
     def undone(start: Node, *, is_checked: bool) -> ExactValue:
         original = ExactValue(start)

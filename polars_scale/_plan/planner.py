@@ -242,7 +242,9 @@ class Planner:
     def _each(
         self, transform: AnyTransform, columns: list[Column], context: Context, guides: Guides
     ) -> list[Column]:
-        is_simple = isinstance(transform, OneToOne) and not transform.learns_outputs
+        is_simple = isinstance(transform, OneToOne) and not (
+            transform.learns_outputs or transform.adapts
+        )
         if context.keys or context.is_shared or guides or not is_simple:
             pool = self._pool(columns) if context.is_shared else None
             steps = (self._one(transform, (column,), context, guides, pool) for column in columns)
@@ -273,6 +275,8 @@ class Planner:
         guides: Guides,
         pool: Pool | None,
     ) -> Step:
+        if transform.adapts and (earlier := inputs[0].step) is not None:
+            transform = self._same(transform.after(earlier.transform))
         statistic = statistic_of(transform, inputs, guides)
         groups = None
         if statistic and statistic.by_group and context.keys:
