@@ -14,7 +14,7 @@ SERVER = "POLARS_SCALE_POSTGRES"
 
 
 class Database:
-    """A connection, with one temporary table at a time."""
+    """A connection, on which tables are temporary."""
 
     def rows(self, query):
         """Return the names of a query's columns, and its rows."""
@@ -43,7 +43,9 @@ class DuckDB(Database):
 
     def rows(self, query):
         result = self.connection.sql(query)
-        return result.columns, result.pl().rows()
+        # Polars cannot import an interval, and `fetchall` needs pytz for an instant.
+        has_interval = "INTERVAL" in map(str, result.types)
+        return result.columns, result.fetchall() if has_interval else result.pl().rows()
 
 
 class Postgres(Database):
@@ -64,11 +66,15 @@ class Postgres(Database):
         return names.get(dtype.base_type(), "TEXT")
 
     def load(self, frame, table="t"):
-        name = _quoted(table)
+        names = ", ".join(map(_quoted, frame.columns))
         columns = ", ".join(f"{_quoted(c)} {self._type(t)}" for c, t in frame.schema.items())
-        self.connection.execute(f"DROP TABLE IF EXISTS pg_temp.{name}")
-        self.connection.execute(f"CREATE TEMP TABLE {name} ({columns})")
-        with self.connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
+        # A view keeps the order. A table would put a short row in any page that has room.
+        self.connection.execute(
+            "DROP TABLE IF EXISTS pg_temp.stored CASCADE;"
+            f"CREATE TEMP TABLE stored (place SERIAL, {columns});"
+            f"CREATE TEMP VIEW {_quoted(table)} AS SELECT {names} FROM stored ORDER BY place"
+        )
+        with self.connection.cursor().copy(f"COPY stored ({names}) FROM STDIN") as copy:
             for row in frame.iter_rows():
                 copy.write_row(row)
 
@@ -91,6 +97,7 @@ class SQLite(Database):
         if isinstance(series.dtype, pl.Datetime):
             digits = {"ms": 3, "us": 6, "ns": 9}[series.dtype.time_unit]
             zone = "%:z" if series.dtype.time_zone else ""
+            series = series.dt.convert_time_zone("UTC") if zone else series
             series = series.dt.to_string(f"%Y-%m-%d %H:%M:%S%.{digits}f{zone}")
         elif series.dtype.is_temporal():
             series = series.dt.to_string("%H:%M:%S%.9f" if series.dtype == pl.Time else "%F")

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import random
 from decimal import Decimal
 
 import numpy as np
@@ -9,10 +10,10 @@ import polars as pl
 import pytest
 import test_contract
 from databases import DATABASES, DuckDB, SQLite, assert_gives
+from random_expressions import NAMES, awkward_frame, random_code
 from ways import INF, NAN, build
 
 import polars_scale as ps
-from polars_scale._fitted.sql import to_sql
 
 c, x = pl.col, pl.col("x")
 AWKWARD = [
@@ -39,7 +40,7 @@ def database(request):
 def loaded(database, fitted, frame, table="t"):
     """Store a frame, and return the query for it."""
     database.load(frame, table)
-    return to_sql(fitted, (table,), database.dialect, frame.schema)
+    return fitted.to_sql((table,), dialect=database.dialect, schema=frame.schema)
 
 
 def assert_agrees(database, fitted, frame, table="t"):
@@ -59,7 +60,7 @@ def training(dtype, rows=120):
             "g": keys.gather(np.arange(rows) % len(keys)),
             "y": rng.integers(0, 2, rows),
             "w": rng.random(rows),
-            "fold": np.arange(rows),
+            "fold": rng.permutation(rows),
         }
     )
     return frame.with_columns(x=pl.when(c("fold") % 11 > 0).then(x))
@@ -85,6 +86,21 @@ def test_every_call_agrees_with_groups_gaps_and_awkward_names(database, call):
                 assert_agrees(database, fitted, train, name)
             else:
                 assert_agrees(database, fitted, new, name)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("lump(min_count=8)", "ordinal(strict=False)", "frequency()", "impute('mode')"),
+        *("woe('y')", "target_encode('y', fold='fold')", "onehot(strict=False, drop_first=True)"),
+    ],
+)
+def test_encoders_agree_on_awkward_and_unseen_categories(database, call):
+    train = training(pl.Float64()).head(110)
+    new = pl.concat([train, train.head(2).with_columns(g=pl.lit("unseen"), fold=None)])
+    fitted = ps.fit(train, build(call, "g"))
+    assert_agrees(database, fitted, new)
+    assert_agrees(database, fitted, new.drop("fold", "y"))
 
 
 @pytest.mark.parametrize("log", ["log", "log2", "log10", "log1p", "symlog", "boxcox", "yeojohnson"])
@@ -133,6 +149,62 @@ def test_cycles_follow_wall_time_across_a_change_of_clocks(database):
     steps = [x.scale.cyclic(period).name.suffix(period) for period in ("day", "week", "year")]
     fitted = ps.fit(frame, steps, slot=x.scale.time_of_day("15m"), remainder="drop")
     assert_agrees(database, fitted, frame)
+
+
+def test_sqlite_reads_iso_text_to_the_microsecond():
+    start = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
+    train = pl.DataFrame({"x": [start, start + dt.timedelta(microseconds=1)]})
+    query = ps.fit(train, x.scale.minmax(), remainder="drop").to_sql("t", dialect="sqlite")
+    texts = ["2024-01-01", "2024-01-01T00:00:01Z", "2024-01-01 05:30:00.999999+05:30"]
+    database = SQLite()
+    database.load(pl.DataFrame({"x": [*texts, "2023-12-31 23:59:59.5", None]}))
+    assert database.rows(query)[1] == [(0,), (1e6,), (999_999,), (-5e5,), (None,)]
+    for bad in ("soon", "2024-13-01", 1_704_067_200):
+        database.load(pl.DataFrame({"x": [bad]}))
+        with pytest.raises(database.error, match=f"such as {bad}"):
+            database.rows(query)
+
+
+def test_row_wise_steps_come_before_between_and_after(database):
+    frame = training(pl.Float64()).with_columns(day=(c("fold") * 9).cast(pl.Date))
+    fitted = ps.fit(
+        frame,
+        x.replace(0.5, None).scale.impute("median").scale.log1p().scale.zscore(),
+        c("g").fill_null("missing").str.strip_chars().scale.onehot(),
+        burden=(c("y") / (x - 0.1).round(1))
+        .fill_nan(3)
+        .scale.robust()
+        .clip(-5, 5)
+        .cast(pl.Float32),
+        seasonal=c("w").scale.zscore().over(c("day").dt.month()),
+        guarded=pl.when(x > 1).then((x - 1).scale.log()),
+        remainder="drop",
+    )
+    assert_agrees(database, fitted, frame)
+
+
+def test_random_row_wise_expressions_agree_or_are_refused(database):
+    # Without what the manual says makes a query fail: overflow, nanoseconds and a capital sigma.
+    frame = awkward_frame().with_columns(
+        c("i64", "u64").clip(upper_bound=2**30),
+        c("text").str.replace("ÀΣ", "é"),
+        c("fine").dt.truncate("1us"),
+        (c("clock").to_physical() // 1000 * 1000).cast(pl.Time),
+    )
+    lacking = {"duckdb": [], "postgres": ["pair"], "sqlite": ["pair", "span"]}[database.dialect]
+    frame = database.held(frame.drop(lacking))
+    database.load(frame)
+    rng, agreed = random.Random(0), 0
+    for _ in range(200):
+        code = random_code(rng, 2)
+        try:
+            fitted = ps.fit(frame, y=eval(code, NAMES), remainder="drop")
+            expected, query = fitted.transform(frame), fitted.to_sql("t", dialect=database.dialect)
+        except (TypeError, ValueError, pl.exceptions.PolarsError):
+            continue
+        assert_gives(database, query, expected, 1e-12)
+        agreed += 1
+    assert agreed > 120
 
 
 def test_steps_across_columns(database):
@@ -186,11 +258,38 @@ def test_a_column_of_a_finer_type_fails_until_the_schema_says_so(database):
             database.rows(fitted.to_sql("t", dialect=database.dialect))
 
 
+def test_settings_of_the_database_change_no_match(database):
+    texts = ["a", "A", "\\", "\\'", *"bcdefghijklm"]
+    text_type = {"postgres": "VARCHAR(9)"}.get(database.dialect, "TEXT COLLATE NOCASE")
+    run = database.connection.execute
+    for frame in pl.DataFrame({"x": texts[:4]}), pl.DataFrame({"x": texts}):
+        fitted = ps.fit(frame, x.scale.ordinal(), remainder="drop")
+        database.load(frame)
+        run(f"CREATE TEMP TABLE loose (x {text_type})")
+        run("INSERT INTO loose SELECT x FROM t")
+        if database.dialect == "postgres":
+            run("SET standard_conforming_strings = off")
+        query = fitted.to_sql("loose", dialect=database.dialect)
+        assert_gives(database, query, fitted.transform(frame))
+        run("DROP TABLE loose")
+
+
 def test_a_missing_column_fails(database):
     fitted = ps.fit(pl.DataFrame({"g": ["a"]}), c("g").scale.onehot(strict=False), remainder="drop")
     database.load(pl.DataFrame({"h": ["a"]}))
     with pytest.raises(database.error, match="column"):
         database.rows(fitted.to_sql("t", dialect=database.dialect))
+
+
+@pytest.mark.parametrize("step", [x.scale.zscore(), x.scale.yeojohnson().over("g")])
+def test_other_columns_are_kept_without_a_schema(database, step):
+    train = training(pl.Float64())
+    for fitted in ps.fit(train, step), ps.fit(train, z=step):
+        # SQLite's query names the training columns, and so does PostgreSQL's if it replaces one.
+        has_star = database.dialect == "postgres" and fitted.outputs == ["z"]
+        database.load(new := train.with_columns(note=1) if has_star else train)
+        query = fitted.to_sql("t", dialect=database.dialect)
+        assert_gives(database, query, fitted.transform(new), 1e-12)
 
 
 def test_duckdb_keeps_columns_that_the_fit_never_saw():
@@ -272,10 +371,8 @@ def test_bad_arguments_are_refused():
     fitted = ps.fit(pl.DataFrame({"x": [1.0, math.e]}), x.scale.zscore())
     with pytest.raises(ValueError, match="`dialect` must be one of 'duckdb', 'postgres', 'sqlite'"):
         fitted.to_sql("t", dialect="mysql")
-    with pytest.raises(ValueError, match="pass schema="):
-        fitted.to_sql("t", dialect="sqlite")
     with pytest.raises(pl.exceptions.ColumnNotFoundError, match="'x'"):
-        to_sql(fitted, "t", "duckdb", {"y": pl.Float64})
+        fitted.to_sql("t", schema={"y": pl.Float64})
     for table, error in [("", ValueError), ("a.b.c.d", ValueError), (pl.DataFrame(), TypeError)]:
         with pytest.raises(error, match="`table` must be a name"):
             fitted.to_sql(table)

@@ -63,7 +63,7 @@ def test_floats_overflow_underflow_and_leave_their_domains_without_an_error(data
     a, b = inputs(frame)
     nodes = calls("add subtract multiply divide floor_divide modulo power maximum minimum", a, b)
     nodes |= calls("negate abs sign sqrt floor ceil round log log1p exp sin cos", a)
-    nodes |= {"sum": Call("sum", (a, b), FLOAT64), "clip": a.clip(b, 3.0)}
+    nodes |= {"sum": Call("sum", (a, b, known(1.0)), FLOAT64), "clip": a.clip(minimum(b, 3.0), 3.0)}
     nodes |= {"above": a.clip(None, b), "cents": a.apply("round", 2)}
     nodes |= {f"log{base}": a.apply("log_base", base) for base in (2.0, 10.0, 0.3)}
     nodes |= {f"expm1 {rate}": Call("expm1", (a, known(rate)), FLOAT64) for rate in (1.0, 1e-20)}
@@ -122,7 +122,7 @@ def test_integers_round_down_and_wrap(database, dtype, values):
     a, b = inputs(frame)
     nodes = calls("add subtract multiply floor_divide modulo maximum minimum", a, b)
     nodes |= calls("abs sign" + " negate" * dtype.is_signed_integer(), a)
-    nodes |= {"by 7": a // 7, "mod 7": a % 7, "clip": a.clip(b, 100)}
+    nodes |= {"by 7": a // 7, "mod 7": a % 7, "clip": a.clip(minimum(b, 100), 100)}
     assert_agrees(database, frame, nodes)
 
 
@@ -155,6 +155,20 @@ def test_a_cast_that_does_not_fit_fails(database):
     for bad in (x * 300, x / x):
         with pytest.raises(database.error, match="a cast to Int8 failed"):
             database.rows(written(database, {"y": bad.cast(pl.Int8())}))
+
+
+def test_arrays_are_read_and_written(database):
+    dtype = pl.Array(pl.Float32, 2)
+    frame = pl.DataFrame({"x": [[0.1, 2.0], [None, 3.0], None]}, {"x": dtype})
+    (x,) = inputs(frame)
+    items = [Call("item", (x,), pl.Float32(), position) for position in (1, 0)]
+    swapped = Call("array", tuple(item * item for item in items), dtype)
+    nodes = {"y": where(x.test("is_null"), Known(None, dtype), swapped)}
+    if database.dialect == "sqlite":
+        with pytest.raises(ValueError, match="column 'y' needs a column of Array"):
+            written(database, nodes)
+    else:
+        assert_agrees(database, frame, nodes)
 
 
 def test_text_goes_by_code_points(database):

@@ -20,32 +20,31 @@ def to_sql(
     fitted: "Fitted",
     table: str | Sequence[str],
     dialect: str,
-    schema: Mapping[str, pl.DataType] | None = None,
+    schema: Mapping[str, pl.DataType] | None,
 ) -> str:
     require_extra("sqlglot", "sql", "to_sql")
     from polars_scale._engines.sql.dialects import DIALECTS
     from polars_scale._engines.sql.query import Star, select
 
     arguments.choice("dialect", dialect, DIALECTS)
-    parts, keeps = _name_parts(table), fitted._remainder == "keep"
-    if schema is None and keeps and dialect != "duckdb":
-        raise ValueError(
-            f"{dialect} cannot select all of a table's columns but some, so to_sql must know them; "
-            "pass schema=, such as the training frame's, or fit with remainder='drop'"
-        )
+    parts = _name_parts(table)
     if not isinstance(schema, Mapping | None):
         raise TypeError(f"`schema` must map the table's columns to dtypes, got {schema!r}")
     dtypes = pl.Schema(fitted._inputs if schema is None else schema)
     check_inputs(fitted._inputs, dtypes)
     formulas = Formulas(dtypes, fitted._unseen)
     outputs = {name: formulas.of(column) for name, column in fitted._outputs.items()}
-    if not keeps:
+    if fitted._remainder == "drop":
         return select(outputs, parts, DIALECTS[dialect])
-    if schema is None:
+    if schema is not None:
+        check_overwrites(fitted._outputs, dtypes.__contains__)
+    names = list(schema or fitted._columns or dtypes)
+    # PostgreSQL's * cannot leave a column out, and SQLite's cannot pass through a subquery of ours.
+    only_adds = outputs.keys().isdisjoint(names)
+    if schema is None and (dialect == "duckdb" or (dialect == "postgres" and only_adds)):
         made_up = [name for name, column in fitted._outputs.items() if _is_made_up(name, column)]
         return select(outputs, parts, DIALECTS[dialect], Star(made_up))
-    check_overwrites(fitted._outputs, dtypes.__contains__)
-    kept = {name: Input(name, dtype) for name, dtype in dtypes.items()}
+    kept = {name: Input(name, dtypes.get(name, pl.Null())) for name in names}
     return select({**kept, **outputs}, parts, DIALECTS[dialect])
 
 

@@ -35,11 +35,13 @@ _SIGNS: dict[Operation, str] = {"add": "+", "subtract": "-", "multiply": "*"}
 # Done in Float64 and then rounded, these give the bits that they would in Float32.
 _EXACT_IN_FLOAT32 = {"add", "subtract", "multiply", "divide", "sqrt"}
 _NEEDS_NO_ROUNDING = {"negate", "abs", "sign", "floor", "ceil", "round"}
+_FLOAT_METHODS = {"multiply", "divide", "negate", "sign", "sqrt", "round", "power", "log", "exp"}
+# Each part's name in EXTRACT and in STRFTIME, and its greatest value.
 _DATE_PARTS = {
-    "year": ("YEAR", "%Y"),
-    "month": ("MONTH", "%m"),
-    "day": ("DAY", "%d"),
-    "ordinal_day": ("DOY", "%j"),
+    "year": ("YEAR", "%Y", 2.0**23),
+    "month": ("MONTH", "%m", 12.0),
+    "day": ("DAY", "%d", 31.0),
+    "ordinal_day": ("DOY", "%j", 366.0),
 }
 
 
@@ -54,20 +56,20 @@ class Translator:
         self._sources: dict[str, Fragment] = {}
         self._done: dict[Node, Fragment] = {}
 
-    def source(self, name: str) -> Fragment:
+    def _source(self, name: str) -> Fragment:
         if name not in self._sources:
             self._sources[name] = Source(self._dialect.quoted(name), (), pl.Null(), Size())
         return self._sources[name]
 
     def output(self, node: Node) -> Fragment:
         if isinstance(node, Input):
-            return self.source(str(node.key))
+            return self._source(str(node.key))
         return self._columns.written(self._value(node), node.dtype)
 
     def _value(self, node: Node) -> Fragment:
         if isinstance(node, Input) and node not in self._done:
             name = str(node.key)
-            self._done[node] = self._columns.read(self.source(name), node.dtype, name)
+            self._done[node] = self._columns.read(self._source(name), node.dtype, name)
         return self._done[node]
 
     def add(self, node: Node) -> None:
@@ -156,13 +158,11 @@ class Translator:
                 items = ", ".join(f"{{{i}}}" for i in range(len(args)))
                 return writer.write(f"ARRAY[{items}]", *args, dtype=dtype)
             case "date_part", str(part):
-                field_name, pattern = _DATE_PARTS[part]
+                field_name, pattern, most = _DATE_PARTS[part]
                 template = f"EXTRACT({field_name} FROM DATE '1970-01-01' + CAST({{0}} AS INTEGER))"
                 if self._dialect is SQLITE:
                     template = f"STRFTIME('{pattern}', {{0}} * 86400, 'unixepoch')"
-                size = Size(
-                    1.0, 2.0**23 if part == "year" else 31.0 if part != "ordinal_day" else 366.0
-                )
+                size = Size(1.0, most)
                 return writer.write(f"CAST({template} AS BIGINT)", x, dtype=INT64, size=size)
         if dtypes.is_text(node.args[0].dtype):
             return self._on_text(node, args)
@@ -214,21 +214,8 @@ class Translator:
                 return floats.wave(node.operation.upper(), x)
             case "log_base", float(base):
                 return floats.log_base(x, base)
-            case (
-                (
-                    "multiply"
-                    | "divide"
-                    | "negate"
-                    | "sign"
-                    | "sqrt"
-                    | "round"
-                    | "power"
-                    | "log"
-                    | "exp"
-                ),
-                _,
-            ):
-                result: Fragment = getattr(floats, node.operation)(*args)
+            case operation, _ if operation in _FLOAT_METHODS:
+                result: Fragment = getattr(floats, operation)(*args)
                 return result
         raise UnsupportedError(node.operation, "run this output in Polars")
 
@@ -242,15 +229,13 @@ class Translator:
                 return integers.floor_divide(x, args[1], dtype)
             case "modulo":
                 return integers.modulo(x, args[1], dtype)
+            case "abs" if dtype.is_unsigned_integer():
+                return x
             case "negate" | "abs":
                 negated = integers.combined("-", self._writer.constant(0, dtype), x, dtype)
                 if node.operation == "negate":
                     return negated
-                return (
-                    x
-                    if dtype.is_unsigned_integer()
-                    else self._writer.where(self._writer.test("({0} < 0)", x), negated, x)
-                )
+                return self._writer.where(self._writer.test("({0} < 0)", x), negated, x)
             case "sign":
                 return self._writer.cast(self._writer.write("SIGN({0})", x, dtype=dtype), dtype)
         raise UnsupportedError(f"{node.operation} of {dtype}", "cast to Float64 first")
@@ -270,23 +255,25 @@ class Translator:
                     for s in ("{1}", "{2}")
                 )
                 template = f"SUBSTR({{0}}, {start} + 1, {length})"
-            case "lowercase", _ if dialect is POSTGRES:
-                template = '(LOWER({0} COLLATE "und-x-icu") COLLATE "C")'
             case "lowercase", _:
-                # SQLite lowers only ASCII, and DuckDB has no rule for a sigma that ends a word.
-                letters = "Σ" if dialect is DUCKDB else _capitals_beyond_ascii()
-                bad = writer.test(
-                    "CONTAINS({0}, {1})" if dialect is DUCKDB else "({0} GLOB '*[' || {1} || ']*')",
-                    x,
-                    writer.text(letters),
-                )
-                writer.require(
-                    bad, f"{dialect.name} cannot lower the case of ", x, " as Polars does"
-                )
-                template = "LOWER(REPLACE({0}, 'İ', 'i̇'))" if dialect is DUCKDB else "LOWER({0})"
+                template = self._lowercase(x)
             case _:
                 raise UnsupportedError(f"{node.operation} of text", "run this output in Polars")
         return writer.write(template, *args, dtype=node.dtype)
+
+    def _lowercase(self, x: Fragment) -> str:
+        """Return the template, and make the query fail on text that it would get wrong."""
+        writer, name = self._writer, self._dialect.name
+        if self._dialect is POSTGRES:
+            return '(LOWER({0} COLLATE "und-x-icu") COLLATE "C")'
+        if self._dialect is DUCKDB:
+            # It has no rule for a sigma that ends a word, and drops the dot of an İ.
+            bad, template = writer.test("CONTAINS({0}, 'Σ')", x), "LOWER(REPLACE({0}, 'İ', 'i̇'))"
+        else:
+            pattern = writer.text(f"*[{_capitals_beyond_ascii()}]*")
+            bad, template = writer.test("({0} GLOB {1})", x, pattern), "LOWER({0})"
+        writer.require(bad, f"{name} cannot lower the case of ", x, " as Polars does")
+        return template
 
 
 @cache

@@ -7,7 +7,13 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.dtypes import INT64, STRING
-from polars_scale._engines.sql.dialects import DUCKDB, POSTGRES, SQLITE, UnsupportedError
+from polars_scale._engines.sql.dialects import (
+    DUCKDB,
+    POSTGRES,
+    SQLITE,
+    UnsupportedError,
+    item_dtype,
+)
 from polars_scale._engines.sql.fragments import Fragment, Writer
 from polars_scale._engines.sql.integers import Integers
 
@@ -106,14 +112,11 @@ class Columns:
             return self._temporal(value, dtype)
         if dtype.is_decimal() or isinstance(dtype, pl.Struct | pl.List):
             raise UnsupportedError(f"a result of {dtype}", "make it Float64 or String")
-        if dialect is SQLITE or isinstance(dtype, pl.Null):
+        if dialect is SQLITE or isinstance(dtype, pl.Null | pl.Float64):
             return value
-        item = dtype.inner if isinstance(dtype, pl.Array) else dtype
-        assert isinstance(item, pl.DataType)
+        item = item_dtype(dtype)
         name = dialect.integers.get(type(item), dialect.working_type(item))
         name = "REAL" if dtypes.is_narrow_float(item) else name
-        if dtype == dtypes.FLOAT64:
-            return value
         brackets = "[]" if isinstance(dtype, pl.Array) else ""
         return self._writer.write(f"CAST({{0}} AS {name}{brackets})", value, dtype=dtype)
 

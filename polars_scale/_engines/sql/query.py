@@ -20,7 +20,10 @@ _LONGEST_CHAIN = 32
 
 
 class Star(NamedTuple):
-    """Asks for the outputs among all the table's columns, unnamed, which only DuckDB can do."""
+    """Asks for the outputs among all the table's columns, whatever those are.
+
+    SQLite cannot do that, and PostgreSQL only for outputs that replace no column.
+    """
 
     made_up: Collection[str]
     """The outputs that must not replace a column."""
@@ -53,7 +56,7 @@ def select(
         layout = Stages(results, list(writer.checks), prefix)
         statement = Statement(dialect, prefix, definitions, layout)
         source = _table_name(table, dialect)
-        if star and (new := [name for name in outputs if name not in inputs]):
+        if star and dialect is DUCKDB and (new := [name for name in outputs if name not in inputs]):
             source = _without(source, new, star.made_up)
         return statement.text(source, list(outputs), inputs if star else None)
     except UnsupportedError as error:
@@ -105,28 +108,30 @@ class Statement:
 
     def text(self, source: str, names: list[str], inputs: Collection[str] | None) -> str:
         """Write the statement. Given the `inputs`, it keeps all the table's other columns."""
-        layout, parts, row = self._layout, list(self._tables), self._row
-        origin = f"{source} AS {layout.source}"
+        dialect, layout, parts, row = self._dialect, self._layout, list(self._tables), self._row
+        origin, whole = f"{source} AS {layout.source}", f"{self._prefix}whole"
         star = [] if inputs is None else [f"{layout.source}.*"]
         for number, stage in enumerate(layout.stages[:-1]):
             columns = {row: row if number else "ROW_NUMBER() OVER ()"} if row else {}
             columns |= stage.columns
-            named = [
-                text if text == name else f"{text} AS {name}" for name, text in columns.items()
-            ]
-            query = self._select([*star, *named] or ["1"], origin, stage)
-            if self._dialect is SQLITE and layout.stages[number + 1].joins:
+            if inputs is not None and dialect is POSTGRES:
+                # It has no EXCLUDE, so the table's row travels as one value.
+                columns[whole], star = whole if number else layout.source, []
+            named = [text if text == to else f"{text} AS {to}" for to, text in columns.items()]
+            selected = [*star, *named] or ["1"]
+            query = self._select(selected, origin, stage)
+            if dialect is SQLITE and layout.stages[number + 1].joins:
                 # SQLite 3.40 expects fewer rows of each stage, and builds no index for one row.
-                nulls = ", ".join(["NULL"] * max(len(named), 1))
+                nulls = ", ".join(["NULL"] * len(selected))
                 query += f"\n  UNION ALL SELECT {nulls} FROM {source} WHERE 0"
-            query += self._dialect.fence
             origin = f"{self._prefix}stage{number}"
-            hint = "MATERIALIZED " * (
-                self._dialect is POSTGRES and not (number + 1) % _LONGEST_CHAIN
-            )
-            parts.append(f"{origin} AS {hint}(\n  {query}\n)")
-            if star:
-                star = [f"{origin}.*" + f" EXCLUDE ({', '.join(columns)})" * bool(columns)]
+            is_stored = dialect is POSTGRES and not (number + 1) % _LONGEST_CHAIN
+            hint = "MATERIALIZED " if is_stored else ""
+            parts.append(f"{origin} AS {hint}(\n  {query}{dialect.fence}\n)")
+            if whole in columns:
+                star = [f"({whole}).*"]
+            elif star:
+                star = [f"{origin}.* EXCLUDE ({', '.join(columns)})" if columns else f"{origin}.*"]
         results = {
             name: f"{text} AS {self._dialect.quoted(name)}"
             for name, text in zip(names, layout.results, strict=True)

@@ -83,7 +83,7 @@ class Tables:
                 compared.append((slot, column))
                 continue
             compared.append((f"({slot} IS NULL)", column.is_null()))
-            if len(stand_in := column.drop_nulls().head(1)):
+            if len(stand_in := column.drop_nulls().sort().head(1)):
                 filled = f"COALESCE({slot}, {self._operands(stand_in)[0]})"
                 compared.append((filled, column.fill_null(stand_in)))
         condition = " AND ".join(
