@@ -11,10 +11,24 @@ from typing import Any
 import altair as alt
 import sklearn
 
-from benchmarks import bounds, cluster, files, growth, memory, selection, timing
+from benchmarks import (
+    cluster,
+    files,
+    growth,
+    memory,
+    scorecard,
+    selection,
+    series,
+    serving,
+    steps,
+    timing,
+)
 
 SECTIONS = {
-    "bounds": bounds,
+    "steps": steps,
+    "series": series,
+    "serving": serving,
+    "scorecard": scorecard,
     "selection": selection,
     "growth": growth,
     "files": files,
@@ -24,21 +38,21 @@ SECTIONS = {
 
 def draw(ratios: list[dict[str, Any]], path: Path) -> None:
     rows = [r for r in ratios if r["ratio"] and r["input"] == "5M x 8"]
-    base = alt.Chart(
-        alt.Data(values=rows), title="fit_transform on 5M x 8, against scikit-learn", width=420
-    ).encode(
-        alt.Y("transform:N", sort=alt.SortField("ratio", "descending"), title=None),
+    best = sorted(rows, key=lambda r: (r["way"] != "fit_transform", -r["ratio"]))
+    order = list(dict.fromkeys(r["transform"] for r in best))
+    ways = alt.Scale(domain=["fit_transform", "inline lazy"], range=["#2f6fb3", "#e09f3e"])
+    base = alt.Chart(alt.Data(values=rows), title="5M x 8, against scikit-learn", width=420).encode(
+        alt.Y("transform:N", sort=order, title=None, axis=alt.Axis(grid=True)),
         alt.X(
             "ratio:Q",
             scale=alt.Scale(type="log"),
             title="times as fast",
-            axis=alt.Axis(values=[0.1, 1, 10, 100]),
+            axis=alt.Axis(values=[0.1, 0.3, 1, 3, 10, 30, 100]),
         ),
     )
-    color = alt.condition("datum.ratio >= 1", alt.value("#2f6fb3"), alt.value("#d1495b"))
-    labels = base.transform_calculate(end="max(datum.ratio, 1)").mark_text(align="left", dx=3)
-    labels = labels.encode(x="end:Q", text=alt.Text("ratio:Q", format=".2~r"))
-    (base.mark_bar().encode(x2=alt.datum(1), color=color) + labels).save(path)
+    level = alt.Chart().mark_rule(color="#d1495b").encode(x=alt.datum(1))
+    color = alt.Color("way:N", scale=ways, title=None, legend=alt.Legend(orient="bottom"))
+    (base.mark_circle(size=70, opacity=0.9).encode(color) + level).save(path, scale_factor=1.5)
 
 
 def main() -> None:

@@ -37,8 +37,8 @@ def _bins(strategy: str) -> Callable[[], Any]:
     )
 
 
-def _function(function: Callable[[Any], Any]) -> Callable[[], Any]:
-    return lambda: sk.FunctionTransformer(function)
+def _function(function: Callable[[Any], Any], inverse: Any = None) -> Callable[[], Any]:
+    return lambda: sk.FunctionTransformer(function, inverse, check_inverse=False)
 
 
 def _below_one(x: pl.Expr) -> pl.Expr:
@@ -106,26 +106,36 @@ CASES = {
     "bin uniform": Case(
         lambda x: x.scale.bin(10),
         _bins("uniform"),
-        lambda x: (_unit(x) * 10).cast(pl.UInt32).clip(0, 9),
+        lambda x: x.bin_intervals(10, labels=False),
         tolerance=1e-3,
     ),
     "bin quantile": Case(
-        lambda x: x.scale.bin(10, method="quantile"), _bins("quantile"), tolerance=1e-2
+        lambda x: x.scale.bin(10, method="quantile"),
+        _bins("quantile"),
+        lambda x: x.bin_quantiles(10, labels=False),
+        tolerance=1e-2,
     ),
     # scikit-learn stops short of the best split, so its bins differ.
     "bin kmeans": Case(lambda x: x.scale.bin(10, method="kmeans"), _bins("kmeans"), tolerance=2),
-    "log": Case(lambda x: x.scale.log(), _function(np.log), lambda x: x.log(), np.log),
+    "log": Case(lambda x: x.scale.log(), _function(np.log, np.exp), lambda x: x.log(), np.log),
     "log2": Case(lambda x: x.scale.log2(), _function(np.log2), lambda x: x.log(2)),
     "log10": Case(lambda x: x.scale.log10(), _function(np.log10), lambda x: x.log10()),
-    "log1p": Case(lambda x: x.scale.log1p(), _function(np.log1p), lambda x: x.log1p(), np.log1p),
+    "log1p": Case(
+        lambda x: x.scale.log1p(), _function(np.log1p, np.expm1), lambda x: x.log1p(), np.log1p
+    ),
     "symlog": Case(
         lambda x: x.scale.symlog(),
         _function(lambda a: np.sign(a) * np.log1p(abs(a))),
         lambda x: x.sign() * x.abs().log1p(),
     ),
-    "exp": Case(lambda x: x.scale.exp(), _function(np.exp), lambda x: x.exp(), prepare=_below_one),
+    "exp": Case(
+        lambda x: x.scale.exp(), _function(np.exp, np.log), lambda x: x.exp(), prepare=_below_one
+    ),
     "expm1": Case(
-        lambda x: x.scale.expm1(), _function(np.expm1), lambda x: x.exp() - 1, prepare=_below_one
+        lambda x: x.scale.expm1(),
+        _function(np.expm1, np.log1p),
+        lambda x: x.exp() - 1,
+        prepare=_below_one,
     ),
     "logit": Case(
         lambda x: x.scale.logit(),

@@ -35,6 +35,12 @@ INPUTS: dict[str, Callable[[], pl.DataFrame]] = {
     "50M x 1": lambda: table(50_000_000, 1),
     "2,000 x 1,500": lambda: table(2000, 1500),
     "1,000 x 1,000": lambda: table(1000, 1000),
+    "25,000 x 1,000": lambda: table(25_000, 1000),
+    "500k x 8, gamma": lambda: pl.DataFrame(
+        np.random.default_rng(4).gamma(0.7, 30, (8, 500_000)),
+        [f"x{i}" for i in range(8)],
+        orient="col",
+    ),
     "10% nulls": lambda: _with_gaps(0.1, None),
     "0.1% NaN": lambda: _with_gaps(0.001, np.nan),
     "Int64": lambda: table(*TALL).select((pl.all() * 1000).cast(pl.Int64) + 1),

@@ -9,7 +9,6 @@ import polars as pl
 import polars.selectors as cs
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 import polars_scale as ps
 from benchmarks.cases import CASES, Case
@@ -27,10 +26,13 @@ QUICK = {
 FULL = {
     "5M x 8": list(CASES),
     **dict.fromkeys(["1,000 x 8", "12,500 x 8"], (*CORE, "log1p", "yeojohnson", "quantile")),
-    **dict.fromkeys(["50M x 1", "Int64", "Float32", "500 chunks"], CORE),
-    **dict.fromkeys(["10% nulls", "0.1% NaN"], (*CORE[:3], "impute")),
+    "500k x 8, gamma": ["yeojohnson"],
+    "50M x 1": CORE[:3],
+    **dict.fromkeys(["Int64", "Float32", "500 chunks"], (*CORE, "log1p")),
+    **dict.fromkeys(["10% nulls", "0.1% NaN"], (*CORE[:3], "impute", "log1p")),
     **dict.fromkeys(["1 x 25", "1,000 x 1,000"], CORE[:2]),
     "2,000 x 1,500": CORE,
+    "25,000 x 1,000": CORE[:2],
     **dict.fromkeys(["100 groups", "100,000 groups"], CORE[:3]),
 }
 
@@ -39,6 +41,7 @@ FITTING = [
     "inline lazy",
     "fit_transform",
     "scikit-learn",
+    "scikit-learn on frames",
     "by hand eager",
     "by hand lazy",
     "polars-ds",
@@ -77,10 +80,9 @@ class Contest:
             "inline eager": lambda: frame.with_columns(expr),
             "fit_transform": lambda: ps.fit_transform(frame, expr, progress=False),
         }
-        # Polars takes minutes to plan a lazy quantile on hundreds of columns, by hand too.
+        entrants["inline lazy"] = lambda: frame.lazy().with_columns(expr).collect()
+        # Polars takes minutes to plan its own lazy quantiles on hundreds of columns.
         plans_in_time = frame.width < 100 or case not in (CASES["robust"], CASES["bin quantile"])
-        if plans_in_time:
-            entrants["inline lazy"] = lambda: frame.lazy().with_columns(expr).collect()
         if self.is_one_row:
             # These learn from the row itself, so `output` is not their result.
             own = ps.fit(frame, expr).transform(frame)
@@ -96,6 +98,10 @@ class Contest:
             return race(entrants, check)
         if make := case.sklearn:
             entrants["scikit-learn"] = lambda: make().fit_transform(array)
+            if frame.width >= 100:
+                entrants["scikit-learn on frames"] = lambda: (
+                    make().set_output(transform="polars").fit_transform(frame)
+                )
         if (fit := case.polars_ds) and not self.has_nan:
             entrants["polars-ds"] = lambda: frame.with_columns(fit(frame))
         if (formula := case.numpy) and not self.has_gaps:
@@ -113,7 +119,11 @@ class Contest:
             given = frame if self.is_one_row else self.array
             peer = case.sklearn().fit(self.train if self.is_one_row else self._peer_training_rows())
             entrants["scikit-learn"] = lambda: peer.transform(given)
-            if inverts and not isinstance(peer, FunctionTransformer | Pipeline | SimpleImputer):
+            if (
+                inverts
+                and not isinstance(peer, Pipeline | SimpleImputer)
+                and getattr(peer, "inverse_func", True)
+            ):
                 scaled = output.to_numpy()
                 entrants["scikit-learn inverse"] = lambda: peer.inverse_transform(scaled)
         if case.polars_ds and not self.has_nan and not self.is_grouped:
@@ -149,7 +159,7 @@ class Contest:
 
 
 def _ratio(times: dict[str, float], ours: str) -> float | None:
-    return times["scikit-learn"] / times[ours] if "scikit-learn" in times else None
+    return times["scikit-learn"] / times[ours] if {"scikit-learn", ours} <= times.keys() else None
 
 
 def run(*, full: bool, only: str = "") -> list[dict[str, Any]]:
@@ -165,9 +175,10 @@ def run(*, full: bool, only: str = "") -> list[dict[str, Any]]:
         for name in names:
             contest = Contest(CASES[name], frame)
             times = contest.fitting()
-            ratios.append(
-                {"input": shape, "transform": name, "ratio": _ratio(times, "fit_transform")}
-            )
+            ratios += [
+                {"input": shape, "transform": name, "way": way, "ratio": _ratio(times, way)}
+                for way in ("inline lazy", "fit_transform")
+            ]
             row([shape, name, ratios[-1]["ratio"], *map(times.get, FITTING)])
             times = contest.applying()
             fitted_rows.append([shape, name, _ratio(times, "transform"), *map(times.get, FITTED)])
