@@ -291,3 +291,56 @@ def test_plans_hold_no_python_except_one_aggregate_for_a_search(call):
     sorts = any(word in call for word in ("robust", "quantile", "winsorize", "median"))
     assert frame.select(build(call)).explain().count("python") == (searches or sorts)
     assert "python" not in ps.fit(frame, build(call)).transform(frame).explain()
+
+
+@pytest.mark.parametrize("call", [*ALL, "log1p().scale.zscore().scale.quantile()"])
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Int64])
+def test_a_scaled_value_can_be_aggregated(call, dtype):
+    frame = pl.DataFrame(
+        {"x": pl.Series([1, 20, 2, None, 4, 50], dtype=dtype), "g": list("ababab")}
+    )
+    by_group = ps.fit(frame, build(call).over("g")).exprs()
+    for exprs in ([build(call)], by_group):
+        expected = frame.select("g", *(expr.over("g") for expr in exprs))
+        peaks = [expr.max() for expr in exprs]
+        found = frame.lazy().group_by("g").agg(peaks).sort("g").collect(engine="streaming")
+        assert_frame_equal(found, expected.group_by("g").max().sort("g"))
+        found = frame.lazy().select(peak.over("g") for peak in peaks).collect(engine="streaming")
+        assert_frame_equal(found, expected.select(pl.exclude("g").max().over("g")))
+
+
+@pytest.mark.parametrize("call", ALL)
+def test_a_filter_on_a_scan_and_a_projection_of_no_columns(call, tmp_path):
+    frame, expr = pl.DataFrame({"x": FRACTIONS, "g": list("ababa")}), build(call).over("g")
+    frame.write_parquet(tmp_path / "rows.parquet")
+    scan, fitted = pl.scan_parquet(tmp_path / "rows.parquet"), ps.fit(frame, expr)
+    last = fitted.exprs()[-1]
+    expected = frame.with_columns(y=last).filter(pl.col("y") == pl.col("y").first()).drop("y")
+    assert_frame_equal(scan.filter(last == frame.select(last)[0, 0]).collect(), expected)
+    for rows in (scan.with_columns(expr), fitted.transform(scan), ps.fit_transform(scan, expr)):
+        assert rows.with_row_index().select("index").collect().height == 5
+
+
+@pytest.mark.parametrize("call", ALL)
+@pytest.mark.parametrize("dtype", [pl.String, pl.Null, pl.Date, pl.Boolean])
+def test_a_column_with_no_value_may_have_any_dtype(call, dtype):
+    fitted = ps.fit(pl.DataFrame({"x": FRACTIONS}), build(call), remainder="drop")
+    expected = fitted.transform(pl.DataFrame({"x": [None] * 2}, {"x": pl.Float64}))
+    blank = pl.DataFrame({"x": [None] * 2}, {"x": dtype})
+    assert_frame_equal(fitted.transform(blank), expected)
+    assert_frame_equal(fitted.transform(blank.lazy()).collect(), expected)
+
+
+@pytest.mark.parametrize("call", [*SCALERS, *BINS, "maxabs()", "boxcox(strict=False)"])
+@pytest.mark.parametrize("by_group", [False, True])
+def test_units_change_nothing_on_new_data(call, by_group):
+    metres = pl.DataFrame({"x": [4, 4, 4, 4, 4, 4, 17.5, 3, 0, 0], "g": list("aaaaaaabcc")})
+    new = pl.DataFrame({"x": [5, 19, 2.5, 7, 1.5], "g": list("aabbc")})
+    expr = build(call).over("g") if by_group else build(call)
+    found = [
+        ps.fit(metres.with_columns(pl.col("x") * unit), expr, unseen="null").transform(
+            new.with_columns(pl.col("x") * unit)
+        )
+        for unit in (1, 1000)
+    ]
+    assert_frame_equal(*found, rel_tol=1e-6)

@@ -25,6 +25,17 @@ def test_released_files_keep_their_meaning(path):
     )
 
 
+def test_format_1_keeps_the_rules_that_it_was_fitted_under(tmp_path):
+    rows = pl.DataFrame(
+        {"tied": [17004], "tenths": [0.3], "noise": [1 + 2**-51], "x": [2500], "g": ["b"]}
+    )
+    fitted = ps.load(RELEASED / "v1_rules.json")
+    fitted.save(tmp_path / "again.json")
+    # Ranges of 0 counted as 1, the middle edge was just above 0.3, and two ulps were a range.
+    for each in (fitted, ps.load(tmp_path / "again.json")):
+        assert each.transform(rows).row(0) == (17000, 1, 1, 1000, "b")
+
+
 def test_every_transform_has_a_released_file():
     documents = (json.loads(path.read_bytes()) for path in RELEASED.glob("*/*.json"))
     assert {step["transform"] for document in documents for step in document["steps"]} == set(
@@ -77,6 +88,13 @@ def test_a_file_saved_again_by_an_editor(path, encoding):
         (["format"], "other", "not a polars_scale fit"),
         (["unseen"], "global", "`global` does not match"),
         (["inputs", "x"], "read_csv", "unknown dtype 'read_csv'"),
+        (["inputs", "x"], None, "dtype of input 'x'.*got `null`"),
+        (["inputs", "at", "time_zone"], "Mars/Olympus", "dtype of input 'at'.*Mars/Olympus"),
+        (
+            ["groups", 0, 0, "values", 0],
+            {"decimal": "NaN"},
+            "step 0.*decimal 'NaN' is not a finite",
+        ),
         (["inputs", "x"], "String", "'x' is String"),
         (["steps", 0, "transform"], "os.system", "unknown transform 'os.system'"),
         (["steps", 0, "options", "quantiles"], [0.9, 0.1], "step 0 is inconsistent: `quantiles`"),
@@ -100,6 +118,15 @@ def test_an_inconsistent_file(path, keys, value, message):
     path.write_text(json.dumps(document))
     with pytest.raises(ValueError, match=rf"cannot load .*fit\.json: .*{message}"):
         ps.load(path)
+
+
+def test_numbers_may_be_written_as_floats(tmp_path):
+    frame, path = pl.DataFrame({"x": [1, 2]}), tmp_path / "fit.json"
+    ps.fit(frame, pl.col("x").scale.center()).save(path)
+    document = json.loads(path.read_bytes())
+    document["steps"][0]["statistics"].update(mean=1.25, count=2.0)
+    path.write_text(json.dumps({**document, "version": float(document["version"])}))
+    assert ps.load(path).transform(frame)["x"].to_list() == [-0.25, 0.75]
 
 
 @pytest.mark.parametrize("size", [0, 1, 500, -3])
