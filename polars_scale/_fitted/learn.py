@@ -140,11 +140,7 @@ def _learn_alike(steps: Sequence[Step], reader: Reader) -> Asking[None]:
     first = steps[0]
     assert first.statistic is not None
     size = first.groups.table.height if first.groups else 1
-    try:
-        stats = yield from reader.learn(first.statistic, subject_of(steps))
-    except StatisticError as error:
-        culprit = steps[0 if first.pool else error.entry // size]
-        raise error.renamed(first.field.name, culprit.field.name) from None
+    stats = yield from reader.learn(first.statistic, subject_of(steps))
     shared = Learned(stats, 1 if first.pool else len(steps), reader.rows)
     for lane, step in enumerate(steps):
         if first.pool:

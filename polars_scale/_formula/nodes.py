@@ -5,7 +5,7 @@ Operations on known values are done at once, so the same code derives a paramete
 arrays and from inline aggregates, and a guard that a fit does not need costs nothing.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -245,20 +245,30 @@ def call(
     """Make a node, or the result itself if all the operands are known."""
     values: list[Scalar | Array] = []
     for arg in args:
-        if not isinstance(arg, Known) or (arg.value is None and operation != "clip"):
+        if type(arg) is not Known or (arg.value is None and operation != "clip"):
             return Call(operation, args, dtype, option)
-        is_unbounded = type(arg.dtype) is pl.Int128 and isinstance(arg.value, int)
+        is_unbounded = type(arg.value) is int and type(arg.dtype) is pl.Int128
         values.append(np.array(arg.value, object) if is_unbounded else arg.value)
     if operation not in ON_ARRAYS:
         return Call(operation, args, dtype, option)
-    with np.errstate(all="ignore"):
-        result = ON_ARRAYS[operation](*values)
-    is_scalar = isinstance(result, np.generic | np.ndarray) and not result.ndim
-    return Known(result.item() if is_scalar else result, dtype)
+    result = _quietly(ON_ARRAYS[operation], values)
+    return Known(result if getattr(result, "ndim", 0) else np.asarray(result).item(), dtype)
+
+
+@np.errstate(all="ignore")
+def _quietly(function: Callable[..., Array], values: list[Scalar | Array]) -> Array:
+    return function(*values)
 
 
 def alike(*terms: Term) -> tuple[Node, ...]:
     """Bring terms to one dtype: Float64 if they differ and one is a float, or the widest."""
+    for term in terms:
+        if isinstance(term, Node) and term.dtype is not FLOAT64:
+            break
+    else:
+        # Nearly every call ends here, and a small fit is mostly such calls.
+        if any([type(term) is not int for term in terms]):
+            return tuple([t if isinstance(t, Node) else Known(float(t), FLOAT64) for t in terms])
     dtype = None
     for term in terms:
         if isinstance(term, Node):

@@ -59,7 +59,8 @@ class Job(NamedTuple):
             copies, columns = len(columns), [pl.concat(columns)]
             group = None if group is None else pl.concat([group] * copies)
             guides = {role: pl.concat([guide] * copies) for role, guide in guides.items()}
-        return Rows(columns, group, self.groups, guides, self.capacity, self.parts, start)
+        names = [slot.name for slot in self.columns]
+        return Rows(columns, group, self.groups, guides, self.capacity, self.parts, start, names)
 
 
 def _plainly_named(values: pl.Series, name: str) -> pl.Series:

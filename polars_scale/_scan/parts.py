@@ -12,6 +12,7 @@ from typing import TypeAlias, TypeVar, cast
 
 import polars as pl
 
+from polars_scale._core import dtypes
 from polars_scale._engines.polars.scopes import named
 from polars_scale._plan.schema import check_frame
 
@@ -56,7 +57,10 @@ class Parts:
     def _first_schema(self) -> pl.Schema:
         """Return the schema of the first part with rows: an empty file may have any."""
         if not self._is_list:
-            return self.frames[0].collect_schema()
+            (frame,) = self.frames
+            if isinstance(frame, pl.DataFrame):
+                return pl.Schema(dtypes.schema_of(frame), check_dtypes=False)
+            return frame.collect_schema()
         heads = (_on_part(_head, None, *part) for part in enumerate(self.frames))
         widest = pl.DataFrame()
         for head in heads:

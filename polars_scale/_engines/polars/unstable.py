@@ -18,7 +18,7 @@ Typed: TypeAlias = tuple[pl.Expr, pl.DataType]
 NameMethods = ExprNameNameSpace
 """The class of `Expr.name`."""
 
-_CONSTRUCTORS = {"float64": PySeries.new_f64, "float32": PySeries.new_f32}
+_CONSTRUCTORS = {"d": PySeries.new_f64, "f": PySeries.new_f32}
 
 
 def with_dtypes(exprs: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr]) -> pl.Expr:
@@ -80,7 +80,7 @@ def batches(query: pl.LazyFrame, rows: int | None = None) -> Iterator[pl.DataFra
 
 def series_of(name: str, values: Array) -> pl.Series:
     """Wrap an array. The public constructor takes ten times as long, which wide frames feel."""
-    if (constructor := _CONSTRUCTORS.get(values.dtype.name)) is None:
+    if (constructor := _CONSTRUCTORS.get(values.dtype.char)) is None:
         return pl.Series(name, values)
     return pl.Series._from_pyseries(constructor(name, values, False))
 
