@@ -23,6 +23,10 @@ class ByCategory(Record, ABC):
     def of(self, x: Operand, choice: Node | None = None) -> Node:
         """Return a value of each row's category: the first, or that which `choice` numbers."""
 
+    def of_present(self, x: Operand) -> Node:
+        """Return the first value of each row's category, or null where that is missing."""
+        return x.null_if_missing(self.of(x))
+
     @property
     @abstractmethod
     def is_known(self) -> Node:
@@ -75,19 +79,24 @@ class Table(ByCategory):
         return look_up(known(self.known_groups), self.group)
 
     def of(self, x: Operand, choice: Node | None = None) -> Node:
+        if choice is None:
+            return Lookup(self.values[0], self._entry(x))
+        return Lookup(pl.concat(self.values), choice * len(self.values[0]) + self._entry(x))
+
+    def of_present(self, x: Operand) -> Node:
+        # Masking the entry is quicker than masking text.
+        return Lookup(self.values[0], x.null_if_missing(self._entry(x)))
+
+    def _entry(self, x: Operand) -> Node:
         height = self.keys.height
         if not height:
             # Mentioning x keeps the result as long as the column.
             group = Known(0, UINT32) if self.group is None else self.group
-            entry = x.raw.test("is_null").cast(UINT32) * 0 + group
-        elif self.group is None:
-            entry = match(self.keys.select("label"), (x.raw,))
-        else:
-            entry = match(self.keys, (self.group, x.raw))
-            entry = where(entry.eq(height), self.group + height, entry)
-        if choice is None:
-            return Lookup(self.values[0], entry)
-        return Lookup(pl.concat(self.values), choice * len(self.values[0]) + entry)
+            return x.raw.test("is_null").cast(UINT32) * 0 + group
+        if self.group is None:
+            return match(self.keys.select("label"), (x.raw,))
+        entry = match(self.keys, (self.group, x.raw))
+        return where(entry.eq(height), self.group + height, entry)
 
     def is_position(self, code: Operand) -> Node:
         """Tell which floats are the position of a category in the row's group."""

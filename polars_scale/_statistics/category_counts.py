@@ -13,7 +13,7 @@ from polars_scale._formula.nodes import Node, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Record
 from polars_scale._statistics.base import Count, Learning, Mergeable, Role, Shape, summary_of
-from polars_scale._statistics.cells import (
+from polars_scale._statistics.category_cells import (
     FOLDS,
     KEYS,
     TARGET,

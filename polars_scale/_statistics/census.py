@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale._core import dtypes
-from polars_scale._core.dtypes import FLOAT64, INT64, STRING
+from polars_scale._core.dtypes import FLOAT64, INT64, STRING, UINT32
 from polars_scale._core.limits import MAX_RANGE
 from polars_scale._engines.polars import categories as native
 from polars_scale._engines.polars.matching import as_text
@@ -24,7 +24,7 @@ from polars_scale._formula.nodes import Call, Known, Node, known
 from polars_scale._formula.operand import Operand
 from polars_scale._formula.records import Record
 from polars_scale._statistics.base import Role
-from polars_scale._statistics.cells import FOLDS, Kind, bad_target, missing_fold
+from polars_scale._statistics.category_cells import FOLDS, Kind, bad_target, missing_fold
 from polars_scale._statistics.weights import inline_weights
 
 
@@ -51,6 +51,10 @@ class Sums(NamedTuple):
     all_total: Node
     rows_per_weight: Node
     """Turns a weight into effective rows, so that only the weights' proportions matter."""
+
+    def reaches(self, rows: int) -> Node:
+        """Tell whether the category has so many effective rows, but for rounding."""
+        return self.weight * self.rows_per_weight >= rows * (1 - native.TIE)
 
 
 class Extent(NamedTuple):
@@ -241,7 +245,8 @@ class RowCensus(Record, Census):
         return AtHand(values, self._overall(self.weight) > 0)
 
     def codes(self) -> AtHand:
-        return self.table(native.Position(self.label, self.also))
+        (position,) = self._by_category([native.Position(self.label, self.also)])
+        return self.table(self.x.null_if_missing(position.cast(UINT32)))
 
     def texts(self, kept: Node, other: str) -> AtHand:
         return self.table(where(kept, native.Text(self.label), Known(other, STRING)))

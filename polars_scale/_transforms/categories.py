@@ -7,7 +7,6 @@ import polars as pl
 
 from polars_scale._core import arguments, dtypes
 from polars_scale._core.dtypes import FLOAT64, INT64, STRING
-from polars_scale._engines.polars.categories import TIE
 from polars_scale._formula.by_category import ByCategory, Table
 from polars_scale._formula.functions import converted, where
 from polars_scale._formula.nodes import Call, Node
@@ -88,7 +87,7 @@ class Lump(OfCategories):
         return {**super().report(stats, field), "kept": census.listed(self._kept(census))}
 
     def formula(self, x: Operand, p: ByCategory) -> Node:
-        return x.null_if_missing(p.of(x))
+        return p.of_present(x)
 
     def _kept(self, census: Census) -> Node:
         (sums,) = census.sums()
@@ -96,7 +95,7 @@ class Lump(OfCategories):
         if self.keep is not None:
             kept = census.commonest(sums.weight, min(self.keep, 2**31))
         if self.min_count is not None:
-            kept &= sums.weight * sums.rows_per_weight >= self.min_count * (1 - TIE)
+            kept &= sums.reaches(self.min_count)
         return kept
 
 

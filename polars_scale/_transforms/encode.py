@@ -1,6 +1,6 @@
 """Categories as indicator columns, or as codes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from polars_scale._formula.by_category import ByCategory, Table
 from polars_scale._formula.functions import match, require, where
 from polars_scale._formula.nodes import Node
 from polars_scale._formula.operand import Field, Operand
-from polars_scale._formula.records import Record
+from polars_scale._formula.records import Entry, Record
 from polars_scale._statistics.base import AnyStatistic
 from polars_scale._statistics.categories import Categories, SortedCategories
 from polars_scale._statistics.category_counts import CategoryCounts, census_of
@@ -56,6 +56,11 @@ class OneHot(Transform[Record, Categories]):
 
     def parameters(self, stats: Record, overall: Record, field: Field) -> Categories:
         return Categories(self._categories(stats, field))
+
+    def report(self, stats: Record, field: Field) -> Mapping[str, Entry]:
+        if not isinstance(stats, Categories):
+            return {}
+        return {"categories": self._categories(stats, field)}
 
     def outputs(self, inputs: Sequence[Field], stats: Record | None) -> list[Field]:
         (field,) = inputs

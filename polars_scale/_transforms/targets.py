@@ -13,8 +13,8 @@ from polars_scale._formula.nodes import Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Entry, Record
 from polars_scale._statistics.base import Role
+from polars_scale._statistics.category_cells import FOLDS
 from polars_scale._statistics.category_counts import CategoryCounts, census_of, table_census
-from polars_scale._statistics.cells import FOLDS
 from polars_scale._statistics.census import Census, Sums, fold_number
 from polars_scale._transforms.base import saved_as
 from polars_scale._transforms.categories import OfCategories, missing_kept
@@ -52,7 +52,7 @@ class WeightOfEvidence(OfCategories):
         return {**super().report(stats, field), "woe": census.shown(self._evidence(census))}
 
     def formula(self, x: Operand, p: ByCategory) -> Node:
-        return p.of(x)
+        return where(p.is_known, p.of(x))
 
     def _evidence(self, census: Census) -> Node:
         both, events, rest = census.sums(without=(None, 0, 1))
