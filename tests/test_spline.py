@@ -30,7 +30,7 @@ def test_gives_the_columns_of_scikit_learn(way, method):
 
 
 @methods
-@pytest.mark.parametrize(("knots", "degree"), [(2, 1), (2, 3), (3, 2), (4, 7), (30, 4)])
+@pytest.mark.parametrize(("knots", "degree"), [(2, 1), (2, 3), (3, 2), (4, 5), (30, 4)])
 def test_new_values_are_flat_beyond_the_range(method, knots, degree, tmp_path):
     fitted = ps.fit(
         pl.DataFrame({"x": SKEWED}), x.scale.spline(knots, degree=degree, method=method)
@@ -115,15 +115,15 @@ def test_the_plan_grows_linearly_with_the_knots(method):
         fitted = ps.fit(frame, x.scale.spline(knots, method=method))
         return len(fitted.transform(frame.lazy()).explain(optimized=False))
 
-    assert size(200) < 12 * size(20)
+    assert size(100) < 12 * size(10)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"knots": 1}, "`knots` must be an integer from 2 to 200"),
-        ({"knots": 201}, "`knots` must be an integer from 2 to 200"),
-        ({"degree": 0}, "`degree` must be an integer from 1 to 7"),
+        ({"knots": 1}, "`knots` must be an integer from 2 to 100"),
+        ({"knots": 101}, "`knots` must be an integer from 2 to 100"),
+        ({"degree": 0}, "`degree` must be an integer from 1 to 5"),
         ({"method": "kmeans"}, "`method` must be one of"),
         ({"weights": "w"}, "add method='quantile'"),
     ],

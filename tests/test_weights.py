@@ -75,6 +75,8 @@ def weighted_columns(draw):
     series = draw(columns())
     each = st.integers(0, 4).map(float) | st.floats(1e-3, 1e3)
     weights = draw(st.lists(each, min_size=len(series), max_size=len(series)))
+    # The ways by group make another group of the last rows, which must have weight too.
+    weights[-2:] = [weight or 1.0 for weight in weights[-2:]]
     kept = [i for i, w in enumerate(weights) if w and usable(series[i : i + 1])]
     values = usable(series[kept]) if kept else []
     assume(len(set(values)) > 1)
@@ -169,6 +171,20 @@ def test_without_any_weight_a_fit_has_learned_nothing(call):
         assert stats.filter(pl.col("statistic") != "count")["value"].is_null().all()
 
 
+@both_kinds
+@pytest.mark.parametrize("run", ["eager", "streaming", "fitted"])
+def test_a_group_without_weight_is_not_left_in_its_units(run, call):
+    frame = pl.DataFrame({"x": [1, 2, 5, 9], "w": [1, 2, 0, 0], "g": [0, 0, 1, 1]})
+    with pytest.raises(pl.exceptions.InvalidOperationError, match="unseen='global'"):
+        WAYS[run](frame, weighted(call).over("g"))
+
+
+def test_a_group_without_weight_can_take_the_statistics_of_all_rows():
+    frame = pl.DataFrame({"x": [0, 8, 5], "w": [3, 1, 0], "g": [0, 0, 1]})
+    fitted = ps.fit(frame, x.scale.center(weights="w").over("g"), unseen="global")
+    assert fitted.transform(frame)["x"].to_list() == [-2, 6, 3]
+
+
 @pytest.mark.parametrize("light", [1e-9, 1e-30])
 def test_one_dominant_row_leaves_the_deviation_exact(way, light):
     # Whatever their weights, two values have a sample deviation of their distance over root 2.
@@ -214,8 +230,9 @@ def test_weights_may_be_expressions_and_are_left_out_of_selectors(way, call):
     frame = pl.DataFrame({"x": [1, 2, 6, 9], "w": [True, True, True, False]})
     expected = close(output(way, call, frame["x"], [1, 1, 1, 0]))
     assert output(way, call, frame["x"], frame["w"]) == expected
-    method = getattr(pl.col("^[xw]$").scale, call.partition("(")[0])
-    found = way(frame.cast(pl.Int8), method(weights=pl.col("w") * 2))
+    name = call.partition("(")[0]
+    assert way(frame, getattr(x.scale, name)(weights=(x < 9) * 2))["x"].to_list() == expected
+    found = way(frame.cast(pl.Int8), getattr(pl.col("^[xw]$").scale, name)(weights="w"))
     assert found.to_dict(as_series=False) == {"x": expected, "w": [1, 1, 1, 0]}
 
 

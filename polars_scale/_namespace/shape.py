@@ -98,9 +98,9 @@ class ShapeMethods(Methods[One, Many]):
         Parameters
         ----------
         knots
-            How many, from 2 to 200, with the minimum and the maximum.
+            How many, from 2 to 100, with the minimum and the maximum.
         degree
-            That of the polynomial between two knots, from 1 to 7. For steps, write
+            That of the polynomial between two knots, from 1 to 5. For steps, write
             `bin(k).scale.onehot()`.
         method
             Whether the knots are evenly spaced, or at evenly spaced quantiles.

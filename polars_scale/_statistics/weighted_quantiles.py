@@ -32,7 +32,7 @@ from polars_scale._statistics.values import order_by_group
 from polars_scale._statistics.weighted_ranks import Pieces, WeightedSampler, Windows, narrow
 from polars_scale._statistics.weights import checked_weights, weighted_rows
 
-_Kept: TypeAlias = tuple[Array, Floats, Integers]
+_Kept: TypeAlias = tuple[Array, Floats, Array]
 """The values that count, with the weight and the group of each."""
 
 

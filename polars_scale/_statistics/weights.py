@@ -5,7 +5,8 @@ import polars as pl
 
 from polars_scale._core.arrays import Array, Flags, Floats
 from polars_scale._core.errors import DataError, Problem
-from polars_scale._formula.functions import require
+from polars_scale._formula.aggregates import Aggregate
+from polars_scale._formula.functions import require, where
 from polars_scale._formula.nodes import Node
 from polars_scale._formula.operand import Operand
 
@@ -48,3 +49,14 @@ def weighted_rows(values: pl.Series, has_weight: Flags) -> tuple[Array, Flags | 
     if array.dtype.kind == "f":
         is_kept = is_kept & np.isfinite(array)
     return (array, slice(None)) if is_kept.all() else (array[is_kept], is_kept)
+
+
+def unless_weightless(result: Node, x: Operand, weights: Operand) -> Node:
+    """Raise, as a fit would, where an inline step has usable values but none has weight."""
+    problem = Problem(
+        x.field.name,
+        f"has values, or a group of them, whose weights in {weights.field.name!r} are all 0",
+        "leave those rows out, or use ps.fit with unseen='null' or unseen='global'",
+    )
+    heaviest = Aggregate("max", where(x.is_usable, weights.value))
+    return require(result, bad=heaviest.eq(0), problem=problem)

@@ -18,7 +18,7 @@ from polars_scale._statistics.quantiles import FixedQuantiles, Knots
 from polars_scale._transforms.base import Transform, saved_as
 from polars_scale._transforms.linear import report_extremes
 
-MAX_KNOTS, MAX_DEGREE = 200, 7
+MAX_KNOTS, MAX_DEGREE = 100, 5
 
 
 @dataclass(eq=False)
