@@ -62,6 +62,10 @@ class Table(ByCategory):
     group: Node | None = None
     """Each row's group, if there are several."""
 
+    def __post_init__(self) -> None:
+        # Looking up in a Series of several chunks takes twice as long.
+        self.values = tuple(each.rechunk() for each in self.values)
+
     @classmethod
     def numbering(cls, keys: pl.DataFrame, known_groups: Flags) -> Self:
         """Give each category its position in its group, and the others null."""
@@ -81,7 +85,8 @@ class Table(ByCategory):
     def of(self, x: Operand, choice: Node | None = None) -> Node:
         if choice is None:
             return Lookup(self.values[0], self._entry(x))
-        return Lookup(pl.concat(self.values), choice * len(self.values[0]) + self._entry(x))
+        values = pl.concat(self.values, rechunk=True)
+        return Lookup(values, choice * len(self.values[0]) + self._entry(x))
 
     def of_present(self, x: Operand) -> Node:
         # Masking the entry is quicker than masking text.
