@@ -151,12 +151,12 @@ def test_cycles_follow_wall_time_across_a_change_of_clocks(database):
     assert_agrees(database, fitted, frame)
 
 
-def test_sqlite_reads_iso_text_to_the_microsecond():
+@pytest.mark.parametrize("database", [SQLite], indirect=True)
+def test_sqlite_reads_iso_text_to_the_microsecond(database):
     start = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
     train = pl.DataFrame({"x": [start, start + dt.timedelta(microseconds=1)]})
     query = ps.fit(train, x.scale.minmax(), remainder="drop").to_sql("t", dialect="sqlite")
     texts = ["2024-01-01", "2024-01-01T00:00:01Z", "2024-01-01 05:30:00.999999+05:30"]
-    database = SQLite()
     database.load(pl.DataFrame({"x": [*texts, "2023-12-31 23:59:59.5", None]}))
     assert database.rows(query)[1] == [(0,), (1e6,), (999_999,), (-5e5,), (None,)]
     for bad in ("soon", "2024-13-01", 1_704_067_200):
@@ -292,8 +292,9 @@ def test_other_columns_are_kept_without_a_schema(database, step):
         assert_gives(database, query, fitted.transform(new), 1e-12)
 
 
-def test_duckdb_keeps_columns_that_the_fit_never_saw():
-    database, train = DuckDB(), training(pl.Float64())
+@pytest.mark.parametrize("database", [DuckDB], indirect=True)
+def test_duckdb_keeps_columns_that_the_fit_never_saw(database):
+    train = training(pl.Float64())
     new = train.with_columns(note=c("g"), z=0)
     database.load(new)
     for steps in (
@@ -304,8 +305,9 @@ def test_duckdb_keeps_columns_that_the_fit_never_saw():
         assert_gives(database, fitted.to_sql("temp.main.t"), fitted.transform(new), 1e-12)
 
 
-def test_duckdb_never_replaces_a_column_by_a_name_that_we_made_up():
-    database, train = DuckDB(), pl.DataFrame({"pay": ["card", "fee"]})
+@pytest.mark.parametrize("database", [DuckDB], indirect=True)
+def test_duckdb_never_replaces_a_column_by_a_name_that_we_made_up(database):
+    train = pl.DataFrame({"pay": ["card", "fee"]})
     fitted = ps.fit(train, c("pay").scale.onehot())
     database.load(train)
     assert_gives(database, fitted.to_sql("t"), fitted.transform(train))
@@ -337,9 +339,9 @@ def test_many_groups_take_two_joins_and_keep_the_order_of_rows(database):
     assert_gives(database, query, fitted.transform(new), 1e-12)
 
 
-def test_sqlite_indexes_every_large_table():
+@pytest.mark.parametrize("database", [SQLite], indirect=True)
+def test_sqlite_indexes_every_large_table(database):
     frame = pl.DataFrame({"x": np.random.default_rng(4).random(40_000)})
-    database = SQLite()
     query = loaded(database, ps.fit(frame, x.scale.bin(40_000)), frame.head(1))
     plan = [row[3] for row in database.rows(f"EXPLAIN QUERY PLAN {query}")[1]]
     assert {step.split()[0] for step in plan if "LEFT-JOIN" in step} == {"SEARCH"}

@@ -182,7 +182,7 @@ def test_text_goes_by_code_points(database):
 
 
 @pytest.mark.parametrize(
-    ("text", "failing"), [("ÉİẞЖ", ["sqlite"]), ("ΟΔΟΣ", ["sqlite", "duckdb"])]
+    ("text", "failing"), [("AÉİẞЖ", ["sqlite"]), ("ΟΔΟΣ", ["sqlite", "duckdb", "postgres"])]
 )
 def test_lowercase_is_right_or_fails(database, text, failing):
     frame = pl.DataFrame({"x": [text]})

@@ -12,9 +12,9 @@ from polars_scale._core import dtypes
 from polars_scale._core.dtypes import INT64
 from polars_scale._engines.sql.casts import Casts
 from polars_scale._engines.sql.columns import Columns
-from polars_scale._engines.sql.dialects import DUCKDB, POSTGRES, SQLITE, UnsupportedError
+from polars_scale._engines.sql.dialects import POSTGRES, SQLITE, UnsupportedError
 from polars_scale._engines.sql.floats import Floats
-from polars_scale._engines.sql.fragments import Fragment, Size, Source, Writer
+from polars_scale._engines.sql.fragments import Fragment, Size, Source, Writer, choice
 from polars_scale._engines.sql.integers import Integers
 from polars_scale._engines.sql.nans import Nans
 from polars_scale._engines.sql.ranks import rank
@@ -264,12 +264,17 @@ class Translator:
     def _lowercase(self, x: Fragment) -> str:
         """Return the template, and make the query fail on text that it would get wrong."""
         writer, name = self._writer, self._dialect.name
+        # Neither DuckDB nor PostgreSQL is sure to know a sigma that ends a word, or an İ's dot.
+        bad = writer.test("({0} LIKE '%Σ%')", x)
+        template = "LOWER(REPLACE({0}, 'İ', 'i̇'))"
         if self._dialect is POSTGRES:
-            return '(LOWER({0} COLLATE "und-x-icu") COLLATE "C")'
-        if self._dialect is DUCKDB:
-            # It has no rule for a sigma that ends a word, and drops the dot of an İ.
-            bad, template = writer.test("CONTAINS({0}, 'Σ')", x), "LOWER(REPLACE({0}, 'İ', 'i̇'))"
-        else:
+            # Beyond ASCII, its LOWER would depend on the locales that the server has.
+            capitals = _capitals_beyond_ascii().replace("İ", "")
+            small = "".join(map(str.lower, capitals))
+            ascii_only = 'LOWER({0} COLLATE "C")'
+            mapped = f"TRANSLATE(REPLACE({ascii_only}, 'İ', 'i̇'), '{capitals}', '{small}')"
+            template = choice([("OCTET_LENGTH({0}) = LENGTH({0})", ascii_only)], mapped)
+        elif self._dialect is SQLITE:
             pattern = writer.text(f"*[{_capitals_beyond_ascii()}]*")
             bad, template = writer.test("({0} GLOB {1})", x, pattern), "LOWER({0})"
         writer.require(bad, f"{name} cannot lower the case of ", x, " as Polars does")
