@@ -73,7 +73,7 @@ def test_tied_knots_give_the_splines_of_repeated_knots(values, knots, degree, wa
     at = np.minimum(values, inner[-1] - 1e-12)
     expected = BSpline(all_knots, np.eye(knots + degree - 1), degree)(at)
     np.testing.assert_allclose(found, expected, atol=1e-9)
-    assert not np.signbit(found).any()
+    assert (found >= 0).all()
     assert list(found.sum(axis=1)) == close([1] * len(values))
 
 

@@ -115,8 +115,7 @@ def _basis(ramps: list[Node], past: list[Node], gaps: list[Node], degree: int) -
     For each gap between knots, `ramps` has the share of it that lies below the value, and `past`
     the value's distance from its start. Knots go on beyond each end, spaced as the gap there.
     """
-    # Written as 1 - x, Polars would give -0.0 at 1.
-    basis = [-ramps[0] + 1, *(ramp - following for ramp, following in pairwise(ramps)), ramps[-1]]
+    basis = [1 - ramps[0], *(ramp - following for ramp, following in pairwise(ramps)), ramps[-1]]
     beyond = degree - 1
     past = [*(past[0] + gaps[0] * steps for steps in range(beyond, 0, -1)), *past]
     gaps = [gaps[0]] * beyond + gaps + [gaps[-1]] * beyond
