@@ -211,7 +211,7 @@ def test_temporal_columns_scale_like_their_ticks(call, dtype):
 )
 def test_other_dtypes_are_refused_when_the_plan_is_built(call, values):
     frame = pl.LazyFrame({"price": values})
-    message = rf"'price' is {frame.collect_schema()['price'].base_type()}.*; (cast|scale)"
+    message = rf"'price' is {frame.collect_schema()['price'].base_type()}.*; cast"
     with pytest.raises(TypeError, match=message):
         frame.select(build(call, "price")).collect_schema()
     with pytest.raises(TypeError, match=message):

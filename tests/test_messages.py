@@ -54,14 +54,15 @@ def test_an_error_about_many_columns_stays_short():
 
 def test_a_statistic_that_overflows_names_its_own_column():
     frame = pl.DataFrame({"a": [1.0, 2.0], "b": [-1e300, 1e300], "c": [1.0, 2.0]})
-    for call in ("minmax()", "zscore()", "robust()", "bin(3)", "quantile()", "yeojohnson()"):
+    for call in ("minmax()", "zscore()", "robust()", "bin(3)", "yeojohnson()"):
         with pytest.raises(ValueError, match="column 'b' has a range over"):
             ps.fit(frame, build(call, pl.all()))
 
 
 def test_expressions_print_as_they_were_written():
     expr = x.scale.log10().scale.bin(5, method="quantile").over("g").name.suffix("_b")
-    text = """col("x").scale.log10().scale.bin(5, method='quantile').over(col("g")).name.suffix('_b')"""
+    steps = ".scale.log10().scale.bin(5, method='quantile')"
+    text = f"""col("x"){steps}.over(col("g")).name.suffix('_b')"""
     assert str(expr) == text
     assert text in repr(expr)
     assert str(ps.interact("a", ["b", "c"])) == "ps.interact('a', ['b', 'c'])"

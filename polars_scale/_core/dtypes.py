@@ -49,6 +49,22 @@ def is_temporal(dtype: pl.DataType) -> bool:
     return type(dtype) in _TEMPORAL
 
 
+def is_vector(dtype: pl.DataType) -> bool:
+    """Tell whether each value is an Array of numbers."""
+    return isinstance(dtype, pl.Array) and dtype.size > 0 and is_number(item_dtype(dtype))
+
+
+def width(dtype: pl.DataType) -> int:
+    """Return how many items an Array has, or 0 for another dtype."""
+    return dtype.size if isinstance(dtype, pl.Array) else 0
+
+
+def item_dtype(dtype: pl.DataType) -> pl.DataType:
+    """Return the dtype of an Array's items, or any other dtype itself."""
+    inner = dtype.inner if isinstance(dtype, pl.Array) else dtype
+    return inner() if isinstance(inner, type) else inner
+
+
 def is_whole(dtype: pl.DataType) -> bool:
     """Tell whether values are 64-bit integers, whose digits Float64 cannot hold."""
     return type(dtype) in _WHOLE
@@ -97,6 +113,8 @@ def family(dtype: pl.DataType) -> str:
         return "number"
     if is_text(dtype):
         return "text"
+    if isinstance(dtype, pl.Array):
+        return f"{dtype.size} of {family(item_dtype(dtype))}"
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         return "instant"
     if isinstance(dtype, pl.Date | pl.Datetime):

@@ -1,44 +1,65 @@
-"""Cutting alike columns into 2-D arrays that fit in a core's cache."""
+"""Cutting alike columns, or an Array's positions, into 2-D arrays that fit in a core's cache."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
+from polars_scale._core import dtypes
 from polars_scale._core.arrays import Array, Flags
 
 TILE_VALUES = 131_072
 
 
 class Tile(NamedTuple):
-    """Several whole short columns, or a stretch of one long one."""
+    """Several whole short columns, or a stretch of a long one or of an Array."""
 
     lanes: slice
     rows: slice
+    is_array: bool = False
 
     def series(self, columns: Sequence[pl.Series]) -> pl.Series:
-        """Return the tile's columns end to end, without a name that could pass for a pattern."""
-        chosen, rows = columns[self.lanes], self.rows
+        """Return the tile's values in one run, without a name that could pass for a pattern."""
+        chosen = columns if self.is_array else columns[self.lanes]
         if len(chosen) > 1:
             return pl.concat(chosen, rechunk=False).alias("")
-        return chosen[0].slice(rows.start, rows.stop - rows.start).alias("")
+        series = chosen[0].slice(self.rows.start, self.rows.stop - self.rows.start).alias("")
+        if not self.is_array:
+            return series
+        if series.has_nulls():
+            series = series.fill_null(pl.lit([None] * self.lanes.stop, series.dtype))
+        return series.reshape((-1,))
 
     def read(self, columns: Sequence[pl.Series]) -> tuple[Array, Flags | None]:
-        """Return a row for each column, which must not be changed, and where it is null."""
+        """Return a row for each lane, which must not be changed, and where it is null."""
         series = self.series(columns)
-        shape = self.lanes.stop - self.lanes.start, self.rows.stop - self.rows.start
         if not series.has_nulls():
-            return series.to_numpy().reshape(shape), None
-        nulls = series.is_null().to_numpy().reshape(shape)
+            return self._shaped(series), None
         # NumPy would get integers with nulls as floats, and lose their digits.
         filled = series if series.dtype.is_float() else series.fill_null(strategy="zero")
-        return filled.to_numpy().reshape(shape), nulls
+        return self._shaped(filled), self._shaped(series.is_null())
+
+    def _shaped(self, series: pl.Series) -> Array:
+        shape = self.lanes.stop - self.lanes.start, self.rows.stop - self.rows.start
+        return series.to_numpy().reshape(shape, order="F" if self.is_array else "C")
 
 
-def tiles(lanes: int, height: int) -> list[Tile]:
-    width = max(TILE_VALUES // max(height, 1), 1)
+def tiles(columns: Sequence[pl.Series]) -> list[Tile]:
+    """Cut up alike columns, or the only one if that is an Array."""
+    height, positions = len(columns[0]), dtypes.width(columns[0].dtype)
+    lanes, step = positions or len(columns), max(TILE_VALUES // (positions or 1), 1)
+    width = positions or max(TILE_VALUES // max(height, 1), 1)
     return [
-        Tile(slice(lane, min(lane + width, lanes)), slice(row, min(row + TILE_VALUES, height)))
+        Tile(
+            slice(lane, min(lane + width, lanes)),
+            slice(row, min(row + step, height)),
+            positions > 0,
+        )
         for lane in range(0, lanes, width)
-        for row in range(0, height, TILE_VALUES)
+        for row in range(0, height, step)
     ]
+
+
+def size(columns: Sequence[pl.Series]) -> int:
+    """Count the values in alike columns, or in an Array."""
+    return len(columns[0]) * (dtypes.width(columns[0].dtype) or len(columns))

@@ -1,5 +1,6 @@
 """Computing a fit's columns on a frame, each on the engine that suits it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import NamedTuple, get_args
 
 import polars as pl
 
-from polars_scale._core.dtypes import FLOAT64
+from polars_scale._core import dtypes
 from polars_scale._core.errors import DataError
 from polars_scale._engines.numpy import kernel
 from polars_scale._engines.numpy.kernel import BadValuesError, Kernel
@@ -16,9 +17,11 @@ from polars_scale._engines.polars.collect import collect
 from polars_scale._engines.polars.query import Query
 from polars_scale._formula.nodes import Call, Input, Node, Rank
 from polars_scale._formula.operations import Transcendental
-from polars_scale._plan.formulas import Formulas
+from polars_scale._plan.arrays import layers_behind
+from polars_scale._plan.formulas import Formulas, finished
 from polars_scale._plan.graph import Column, Groups, Step, steps_behind
-from polars_scale._plan.inverse import inverted, invertible_steps, key_names
+from polars_scale._plan.inverse import inverted, invertible_steps, key_names, taken_as
+from polars_scale._transforms.arrays import Pack
 
 # Up to these heights, NumPy's lower cost for each column beats Polars' for each value.
 MOST_ROWS_FOR_ARITHMETIC, MOST_ROWS_FOR_SEARCHES = 100_000, 5_000
@@ -32,10 +35,10 @@ def most_rows_on_numpy(formula: Kernel, *, feeds_an_edge: bool) -> float:
     they never change engine with the height. Before a bin's edge, where that bit could decide,
     they stay on Polars, like those of lazy frames.
     """
-    if not all(map(kernel.supports, formula.nodes)):
+    if not all(kernel.supports(node, across=formula.across) for node in formula.nodes):
         return -1
     if any(isinstance(node, Call) and node.operation in _TRANSCENDENTAL for node in formula.nodes):
-        return -1 if feeds_an_edge else float("inf")
+        return -1 if feeds_an_edge else math.inf
     searches = any(isinstance(node, Rank) for node in formula.nodes)
     return MOST_ROWS_FOR_SEARCHES if searches else MOST_ROWS_FOR_ARITHMETIC
 
@@ -82,6 +85,10 @@ class Program(ABC):
     def _stages(self, formulas: Formulas, name: str, steps: list[Step]) -> list[Node]:
         """Return formulas along a chain, which end with the result's."""
 
+    @abstractmethod
+    def _array_kernel(self, name: str) -> tuple[str, Kernel] | None:
+        """Return the Array that a result comes from, and one formula for all its positions."""
+
     @cached_property
     def _given(self) -> dict[Hashable, Node]:
         return {}
@@ -125,9 +132,14 @@ class Program(ABC):
     @cached_property
     def _bundles(self) -> list[_Bundle]:
         alike: dict[tuple[object, ...], list[tuple[str, str, list[Step]]]] = {}
-        schema, before_edges = self._schema, self._before_edges
+        schema, before_edges, bundles = self._schema, self._before_edges, []
         for name in self.names:
-            if (chain := self._chain(name)) is not None:
+            if (chain := self._chain(name)) is None:
+                if found := self._array_kernel(name):
+                    # Polars would copy out each position, so NumPy wins at any height.
+                    most_rows = math.inf * most_rows_on_numpy(found[1], feeds_an_edge=False)
+                    bundles.append(_Bundle(found[1], most_rows, [found[0]], [name]))
+            else:
                 source, steps = chain
                 kinds: list[object] = [
                     type(schema[source]),
@@ -138,7 +150,6 @@ class Program(ABC):
                     kinds += id(step.transform), type(step.inputs[0].dtype), is_verbatim
                 if kinds[0] in kernel.DTYPES:
                     alike.setdefault(tuple(kinds), []).append((name, source, steps))
-        bundles = []
         for (_, feeds_an_edge, *_), members in alike.items():
             names, sources, chains = zip(*members, strict=True)
             lanes = {steps[0]: steps for steps in zip(*chains, strict=True)}
@@ -196,6 +207,24 @@ class Forward(Program):
     def _stages(self, formulas: Formulas, name: str, steps: list[Step]) -> list[Node]:
         return [formulas.of(step.outputs[0]) for step in reversed(steps)]
 
+    def _array_kernel(self, name: str) -> tuple[str, Kernel] | None:
+        result = self._results[name]
+        if isinstance(result, Groups) or (found := layers_behind(result)) is None:
+            return None
+        (_, fitted, source), layers = found
+        if not isinstance(source, str) or result.step in self._before_edges:
+            return None
+        dtype = self._schema[source]
+        if dtypes.family(dtype) != dtypes.family(fitted):
+            return None
+        formulas = Formulas(self._schema, self._unseen, lanes={steps[0]: steps for steps in layers})
+        stages: list[Node] = [Input(source, dtypes.item_dtype(dtype))]
+        is_widened = not dtypes.is_narrow_float(stages[0].dtype)
+        for step, *_ in layers:
+            node = formulas.applied(step, stages[-1:])[0]
+            stages.append(node if is_widened else finished(node, step, step.outputs[0]))
+        return source, Kernel(stages, across=any(s[0].transform.reads_across for s in layers))
+
     @cached_property
     def _given(self) -> dict[Hashable, Node]:
         return {key: Input(name, self._schema[name]) for key, name in self._computed.items()}
@@ -222,22 +251,35 @@ class Backward(Program):
         self._chains, self._strict = {name: steps for name, steps in chains if steps}, strict
         super().__init__(self._chains, schema, unseen)
         self._keys = key_names([s for steps in self._chains.values() for s in steps], outputs)
-        self.needs = dict.fromkeys(self._chains, FLOAT64) | {
-            k.name: k.dtype for k in self._keys.values()
-        }
+        self._outputs = outputs
+        self.needs = {name: taken_as(outputs[name]) for name in self._chains}
+        self.needs |= {key.name: key.dtype for key in self._keys.values()}
         """The columns that it reads, and their fitted dtypes."""
 
     def _formula(self, formulas: Formulas, name: str) -> Node:
-        values = formulas.source(name, FLOAT64)
+        values = formulas.source(name, self.needs[name])
         return inverted(formulas, self._chains[name], values, name, strict=self._strict)
 
     def _chain(self, name: str) -> tuple[str, list[Step]] | None:
         steps = self._chains[name]
         # NumPy evaluates an inverse in one recursion, which a very long chain would exhaust.
-        return None if len(steps) > 20 or any(step.groups for step in steps) else (name, steps)
+        is_plain = not any(step.groups or isinstance(step.transform, Pack) for step in steps)
+        return (name, steps) if is_plain and len(steps) <= 20 else None
 
     def _stages(self, formulas: Formulas, name: str, steps: Sequence[Step]) -> list[Node]:
         return [self._formula(formulas, name)]
+
+    def _array_kernel(self, name: str) -> tuple[str, Kernel] | None:
+        found, dtype = layers_behind(self._outputs[name]), self._schema[name]
+        if found is None or dtypes.family(dtype) != dtypes.family(self.needs[name]):
+            return None
+        lanes = {steps[0]: steps for steps in found[1]}
+        formulas, values = (
+            Formulas({}, self._unseen, lanes=lanes),
+            Input(name, dtypes.item_dtype(dtype)),
+        )
+        steps = self._chains[name][1:]
+        return name, Kernel([inverted(formulas, steps, values, name, strict=self._strict)])
 
     @cached_property
     def _given(self) -> dict[Hashable, Node]:

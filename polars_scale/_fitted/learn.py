@@ -55,8 +55,14 @@ def reading(
 def plan_on(
     parts: Parts, earlier: Mapping[str, Column] | None = None, unseen: str = "raise"
 ) -> Planner:
+    first, *others = parts.frames
+    frame = first.lazy() if isinstance(first, pl.DataFrame) and not others else None
     return Planner(
-        parts.schema, earlier, unseen_global=unseen == "global", is_blank=partial(_is_blank, parts)
+        parts.schema,
+        earlier,
+        unseen_global=unseen == "global",
+        is_blank=partial(_is_blank, parts),
+        frame=frame,
     )
 
 

@@ -267,7 +267,7 @@ def alike(*terms: Term) -> tuple[Node, ...]:
             break
     else:
         # Nearly every call ends here, and a small fit is mostly such calls.
-        if any([type(term) is not int for term in terms]):
+        if any(type(term) is not int for term in terms):
             return tuple([t if isinstance(t, Node) else Known(float(t), FLOAT64) for t in terms])
     dtype = None
     for term in terms:

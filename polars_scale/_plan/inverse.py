@@ -12,6 +12,7 @@ from polars_scale._formula.nodes import Call, Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._plan.formulas import Formulas
 from polars_scale._plan.graph import Column, Origin, Step
+from polars_scale._transforms.arrays import Pack, item, packed
 from polars_scale._transforms.base import Invertible, OneToOne
 from polars_scale._transforms.rowwise import Cast
 
@@ -23,6 +24,9 @@ _ROUND_TIMES = (10**3, 10**6, 10**9)
 
 def invertible_steps(column: Column) -> list[Step]:
     """Return the steps to undo, last first. They end at any operation but a step or a cast."""
+    if (step := column.step) is not None and isinstance(step.transform, Pack):
+        behind = invertible_steps(step.inputs[0])
+        return [step, *behind] if behind else []
     steps = []
     while (step := column.step) is not None and isinstance(step.transform, Invertible):
         if not step.transform.can_undo(step.field.dtype):
@@ -36,6 +40,11 @@ def invertible_steps(column: Column) -> list[Step]:
     # Undoing only a cast would pass off a result that is still scaled as the original.
     is_futile = all(isinstance(undone.transform, Cast) for undone in steps)
     return [] if is_futile or isinstance(step.transform, OneToOne) else steps
+
+
+def taken_as(output: Column) -> pl.DataType:
+    """Return a dtype of the family in which an output's values may come back to be undone."""
+    return output.dtype if dtypes.width(output.dtype) else FLOAT64
 
 
 def key_names(steps: Sequence[Step], outputs: Mapping[str, Column]) -> dict[Origin, Field]:
@@ -61,6 +70,12 @@ def inverted(
     formulas: Formulas, steps: Sequence[Step], values: Node, name: str, *, strict: bool
 ) -> Node:
     """Undo `steps`, last first, on values of output `name`."""
+    if isinstance(steps[0].transform, Pack):
+        items = [
+            inverted(formulas, invertible_steps(each), item(values, i), each.name, strict=strict)
+            for i, each in enumerate(steps[0].inputs[:-1])
+        ]
+        return packed(items, values)
     first = steps[-1]
     if isinstance(first.transform, Invertible) and first.transform.gives_codes:
         codes = inverted(formulas, steps[:-1], values, name, strict=strict) if steps[1:] else values

@@ -1,6 +1,7 @@
 """The only reader of expressions. With a schema it gives a checked graph, without data."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
@@ -22,6 +23,7 @@ from polars_scale._plan.recipe import Apply, Over, Rename, Shared, recipe_of
 from polars_scale._plan.rowwise import RowWisePlanner
 from polars_scale._plan.schema import expand, raise_problems
 from polars_scale._statistics.base import Role
+from polars_scale._transforms.arrays import Item, Pack
 from polars_scale._transforms.base import AnyTransform, OneToOne, check_names
 
 
@@ -39,6 +41,7 @@ class Planner:
 
     `earlier` has the outputs of earlier stages. With `unseen_global`, each grouped step gets
     a twin without groups. `is_blank` tells which input columns are known to have no value.
+    Any `frame` with the schema saves making an empty one, which is slow for many columns.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class Planner:
         *,
         unseen_global: bool = False,
         is_blank: Callable[[str], bool] = lambda _: False,
+        frame: pl.LazyFrame | None = None,
     ) -> None:
         self.available = {name: Column(name, dtype, name) for name, dtype in schema.items()}
         self.earlier = earlier or {}
@@ -61,7 +65,7 @@ class Planner:
         self._transforms: dict[Hashable, AnyTransform] = {}
         self._groups: dict[Hashable, Groups] = {}
         self._pools: dict[Hashable, Pool] = {}
-        self._empty: pl.LazyFrame | None = None
+        self._empty = None if earlier else frame
         self._twins: dict[Origin, Column] = {}
         self._missing: list[str] = []
         self._mistyped: list[str] = []
@@ -163,6 +167,8 @@ class Planner:
     ) -> list[Column]:
         """Apply a transform to each column or, if it reads across, to all of them at once."""
         transform = self._same(transform)
+        if transform.takes_arrays and any(type(column.dtype) is pl.Array for column in columns):
+            return self._with_arrays(transform, columns, context, guides)
         try:
             transform.check_guides({role: column.field for role, column in guides.items()})
         except TypeError as error:
@@ -192,6 +198,45 @@ class Planner:
                 )
             outputs += found
         return outputs
+
+    def _with_arrays(
+        self, transform: AnyTransform, columns: Sequence[Column], context: Context, guides: Guides
+    ) -> list[Column]:
+        """Apply a transform with each position of an Array as a column."""
+        for column in columns:
+            if type(column.dtype) is pl.Array and not dtypes.is_vector(column.dtype):
+                self._mistyped.append(_problem(transform, column) or "")
+                return []
+        positions = [self._positions(column) for column in columns]
+        if transform.reads_across and all(type(column.dtype) is pl.Array for column in columns):
+            # Each array is a row of its own.
+            found = [
+                c for items, _ in positions for c in self.step(transform, items, context, guides)
+            ]
+        else:
+            found = self.step(
+                transform, [c for items, _ in positions for c in items], context, guides
+            )
+        if self.has_problems:
+            return []
+        results, outputs = iter(found), list[Column]()
+        for items, array in positions:
+            made = list(islice(results, len(items)))
+            outputs += made if array is None else self.step(Pack(), [*made, array], Context())
+        return outputs
+
+    def _positions(self, column: Column) -> tuple[Sequence[Column], Column | None]:
+        """Return an Array's positions and the Array that they first came from, or else itself."""
+        if (step := column.step) is not None and isinstance(step.transform, Pack):
+            return step.inputs[:-1], step.inputs[-1].renamed(column.name)
+        if not (width := dtypes.width(column.dtype)):
+            return [column], None
+        check_column_count(width, f"the Array {column.name!r}")
+        items = (
+            self._one(self._same(Item(i)), (column,), Context(), NO_GUIDES, None)
+            for i in range(width)
+        )
+        return [item.outputs[0] for item in items], column
 
     def _same(self, transform: AnyTransform) -> AnyTransform:
         """Return one object for equal transforms, so that identity tells alike steps."""

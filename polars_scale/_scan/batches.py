@@ -72,8 +72,10 @@ def _conformed(values: pl.Series, slot: Slot, is_raw: bool, takes_short: bool) -
     """Return the values in the fitted dtype or its working form, refusing any loss."""
     have, want = values.dtype, slot.dtype
     values = _plainly_named(values, slot.key)
-    if type(have) is type(want) is pl.Float64:
+    if type(have) is type(want) is pl.Float64 or (type(have) is pl.Array and have == want):
         return values
+    if type(want) is pl.Array:
+        return values.cast(pl.Array(pl.Float64, want.size))
     if have != want and (is_raw or dtypes.is_whole(want)):
         present = values.fill_nan(None) if have.is_float() else values
         if have.is_float() and not is_raw:

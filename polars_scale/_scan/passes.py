@@ -1,6 +1,6 @@
 """Passes over the rows. Each reads the data once, for every question that is waiting."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -8,14 +8,16 @@ from typing import TypeVar
 
 import polars as pl
 
+from polars_scale._core import dtypes
 from polars_scale._engines.polars import unstable
 from polars_scale._engines.program import Forward
+from polars_scale._plan.arrays import array_behind
 from polars_scale._plan.graph import Column, Groups, Step
 from polars_scale._scan.batches import Job, Pass, Slot, Summary, summarised
 from polars_scale._scan.parts import AnyFrame, Parts
 from polars_scale._scan.progress import progress_bar
 from polars_scale._scan.tasks import POSTPONED, Asking, Question, Subject, about
-from polars_scale._statistics.base import Shape, Statistic, Stats
+from polars_scale._statistics.base import AnyAggregator, Shape, Statistic, Stats
 from polars_scale._statistics.ranks import CHANGED_SOURCE
 
 T = TypeVar("T")
@@ -117,7 +119,7 @@ class Reader:
         jobs = [
             Job(
                 aggregator,
-                list(map(slot, columns)),
+                list(map(slot, columns if groups or is_pooled else _fewest(aggregator, columns))),
                 key(groups, groups) if groups else None,
                 groups.table.height if groups else 1,
                 {role: slot(column) for role, column in guides.items()},
@@ -142,7 +144,8 @@ class Reader:
 
     def _streamed(self, jobs: list[Job], results: dict[str, Column | Groups]) -> Summary:
         query = Forward(results, self.parts.schema, self._unseen).query
-        plan = Pass(query, jobs, max(BATCH_VALUES // len(results), min(BATCH_VALUES, 5_000)))
+        width = sum(dtypes.width(r.dtype) or 1 for r in results.values() if isinstance(r, Column))
+        plan = Pass(query, jobs, max(BATCH_VALUES // width, min(BATCH_VALUES, 5_000)))
         if len(self.parts.frames) > 1 and any(job.aggregator.needs_positions for job in jobs):
             plan = replace(plan, starts=[0, *accumulate(self.parts.map(_height))])
         with progress_bar(self._progress, f"pass {self._passes}", "rows", self.rows) as advance:
@@ -158,6 +161,13 @@ class Reader:
 
 def columns_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
     return dict(zip(frame.columns, frame.get_columns(), strict=True))
+
+
+def _fewest(aggregator: AnyAggregator, columns: Sequence[Column]) -> Sequence[Column]:
+    """Return an Array in place of its positions where that will do, which saves copying it."""
+    array = array_behind(columns) if aggregator.takes_arrays else None
+    is_plain = dtypes.is_short(columns[0].dtype) or columns[0].dtype == dtypes.FLOAT64
+    return [array] if array and is_plain else columns
 
 
 def _admitted(questions: list[Question]) -> list[int]:

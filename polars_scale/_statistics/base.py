@@ -84,6 +84,8 @@ class Aggregator(ABC, Generic[Summary]):
     """Whether the summary grows with the rows, so that a pass takes only one such."""
     takes_short: ClassVar[bool] = False
     """Whether it takes short dtypes as they are, and not widened to Float64."""
+    takes_arrays: ClassVar[bool] = False
+    """Whether, without groups, it takes an Array in place of a column for each position."""
 
     @property
     def footprint(self) -> int:

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.arrays import Array, Flags, Floats, Integers, map_in_threads
-from polars_scale._core.tiles import Tile, tiles
+from polars_scale._core.tiles import Tile, size, tiles
 from polars_scale._engines.polars.collect import MANY_ROWS, collect
 from polars_scale._statistics.base import Aggregator, Rows
 
@@ -46,13 +46,13 @@ class Tally(NamedTuple):
         numbers = np.arange(entries)
         if len(self.entry) == entries and (self.entry == numbers).all():
             return self
-        entry, size, lows, highs, aboves, deviations = self.only(self.size > 0)
-        total = np.bincount(entry, size, entries).astype(size.dtype)
+        entry, sizes, lows, highs, aboves, deviations = self.only(self.size > 0)
+        total = np.bincount(entry, sizes, entries).astype(sizes.dtype)
         low, high = np.zeros((2, entries), lows.dtype)
         low[entry], high[entry] = lows, highs
         np.minimum.at(low, entry, lows)
         np.maximum.at(high, entry, highs)
-        share, offset = size / total[entry], _distance(lows, low[entry]) + aboves
+        share, offset = sizes / total[entry], _distance(lows, low[entry]) + aboves
         above = np.bincount(entry, share * offset, entries).astype(float)
         unit = np.full(entries, 5e-324)
         np.maximum.at(unit, entry, np.maximum(deviations, offset))
@@ -72,7 +72,7 @@ def _distance(high: Array, low: Array) -> Floats:
 class Tallies(Aggregator[list[Tally]]):
     """Tallies alike columns. Without `moments` it leaves means and deviations at 0."""
 
-    takes_short = True
+    takes_short = takes_arrays = True
 
     entries: int
     moments: bool
@@ -83,7 +83,7 @@ class Tallies(Aggregator[list[Tally]]):
         return [tallies.summarise(rows) for tallies, rows in jobs]
 
     def summarise(self, rows: Rows) -> list[Tally]:
-        wide = dtypes.numpy_name(dtypes.working_dtype(rows.series.dtype))
+        wide = dtypes.numpy_name(dtypes.working_dtype(dtypes.item_dtype(rows.series.dtype)))
         if not rows.height:
             none = np.zeros(0, np.int64)
             return [
@@ -92,10 +92,8 @@ class Tallies(Aggregator[list[Tally]]):
         if rows.group is not None:
             found = self._by_group(rows)
         else:
-            lanes, tally = len(rows.columns), partial(self._of_tile, rows)
-            found = Tally.joined(
-                map_in_threads(tally, tiles(lanes, rows.height), lanes * rows.height)
-            )
+            work, values = tiles(rows.columns), size(rows.columns)
+            found = Tally.joined(map_in_threads(partial(self._of_tile, rows), work, values))
         return [found._replace(low=found.low.astype(wide), high=found.high.astype(wide))]
 
     def merge(self, first: list[Tally], second: list[Tally]) -> list[Tally]:
@@ -117,17 +115,17 @@ class Tallies(Aggregator[list[Tally]]):
                 values, nulls = np.zeros((1, 1), values.dtype), np.ones((1, 1), bool)
         else:
             values, nulls = tile.read(rows.columns)
-        size, usable = np.full(len(lanes), values.shape[1]), None
+        counts, usable = np.full(len(lanes), values.shape[1]), None
         low, high = values.min(axis=1), values.max(axis=1)
         if nulls is not None or not np.isfinite(np.subtract(high, low, dtype=float)).all():
             usable = np.isfinite(values) if nulls is None else np.isfinite(values) & ~nulls
-            size = np.count_nonzero(usable, axis=1)
-            stand_in = np.where(size, values[lanes - lanes[0], usable.argmax(axis=1)], 0)
+            counts = np.count_nonzero(usable, axis=1)
+            stand_in = np.where(counts, values[lanes - lanes[0], usable.argmax(axis=1)], 0)
             values = np.where(usable, values, stand_in[:, None])
             low, high = values.min(axis=1), values.max(axis=1)
         if not self.moments:
-            return Tally(lanes, size, low, high, np.zeros(len(lanes)), np.zeros(len(lanes)))
-        distances, unit, count = _distance(values, low[:, None]), _unit(low, high), size.clip(1)
+            return Tally(lanes, counts, low, high, np.zeros(len(lanes)), np.zeros(len(lanes)))
+        distances, unit, count = _distance(values, low[:, None]), _unit(low, high), counts.clip(1)
         if (unit != 1).any():
             distances /= unit[:, None]
         if usable is not None:
@@ -137,7 +135,7 @@ class Tallies(Aggregator[list[Tally]]):
         if usable is not None:
             distances *= usable
         deviation = np.sqrt(np.einsum("ij,ij->i", distances, distances) / count)
-        return Tally(lanes, size, low, high, above * unit, deviation * unit)
+        return Tally(lanes, counts, low, high, above * unit, deviation * unit)
 
     def _by_group(self, rows: Rows) -> Tally:
         # Most columns are clean and well scaled, so only the others pay for more.
@@ -198,9 +196,9 @@ class Tallies(Aggregator[list[Tally]]):
                 above = above - low
             # A sum rounds, so a constant's mean and deviation need this to come out exact.
             varies = low != high
-            size = found.get(f"size{i}", found["len"]).astype(np.int64)
+            counts = found.get(f"size{i}", found["len"]).astype(np.int64)
             deviation = found.get(f"deviation{i}", zeros) * varies
-            tallies.append(Tally(entry, size, low, high, above * varies, deviation))
+            tallies.append(Tally(entry, counts, low, high, above * varies, deviation))
         return tallies
 
 

@@ -24,6 +24,8 @@ class Transform(ABC, Generic[Stats, Parameters]):
 
     name: ClassVar[str]
     takes_temporal: ClassVar[bool] = False
+    takes_arrays: ClassVar[bool] = False
+    """Whether it takes each position of an Array as a column."""
     reads_across: ClassVar[bool] = False
     """Whether it works on all its columns together, rather than on each."""
     keeps_dtype: ClassVar[bool] = False
@@ -57,7 +59,9 @@ class Transform(ABC, Generic[Stats, Parameters]):
         if dtype.is_temporal():
             remedy = "turn it into a number first, as with .dt.epoch() or .dt.total_seconds()"
         elif dtype.is_nested():
-            remedy = "scale its items inside .list.eval(), or unnest it"
+            remedy = "cast it or unnest it, to get a column of numbers"
+            if self.takes_arrays and isinstance(dtype, pl.List):
+                remedy = "cast it to an Array, as with .list.to_array(width)"
         else:
             remedy = (
                 "cast it with .cast(pl.Float64), encode it with .scale.onehot(), "

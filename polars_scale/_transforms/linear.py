@@ -48,7 +48,7 @@ class Stretch(Scale):
 class MinMax(Invertible[Extremes, Stretch]):
     """`low + (high - low) * (x - min) / (max - min)`."""
 
-    takes_temporal = True
+    takes_temporal = takes_arrays = True
 
     low: float
     high: float
@@ -107,7 +107,7 @@ def report_extremes(stats: Extremes, field: Field) -> dict[str, Entry]:
 class _Standardising(Invertible[Stats, Scale]):
     """Divides by a spread, after subtracting a centre unless `center` is off."""
 
-    takes_temporal = True
+    takes_temporal = takes_arrays = True
 
     center: bool = dataclasses.field(default=True, kw_only=True)
 
@@ -163,6 +163,8 @@ class ZScore(_Standardising[Moments]):
 class Center(Invertible[Moments, Centre]):
     """`x - mean`."""
 
+    takes_arrays = True
+
     def statistic(self, dtype: pl.DataType) -> MeanAndDeviation:
         return MeanAndDeviation()
 
@@ -183,6 +185,8 @@ class Center(Invertible[Moments, Centre]):
 @dataclass(frozen=True)
 class MaxAbs(Invertible[Extremes, Scale]):
     """`x / max(abs(x))`."""
+
+    takes_arrays = True
 
     def statistic(self, dtype: pl.DataType) -> Extent:
         return Extent()

@@ -17,16 +17,21 @@ from polars_scale._transforms.base import Invertible, saved_as
 class DomainLimited(Invertible[Record, Record]):
     """A function that is not defined for every number."""
 
+    takes_arrays = True
+
     strict: bool
 
     def __post_init__(self) -> None:
         self._settle(strict=arguments.flag("strict", self.strict))
 
-    def within_domain(self, x: Operand, result: Node, *, bad: Node, values: str, remedy: str) -> Node:
+    def within_domain(
+        self, x: Operand, result: Node, *, bad: Node, values: str, remedy: str
+    ) -> Node:
+        function = self.name.removesuffix("_domain")
         return x.require(
             result,
             bad=bad,
-            finding=f"has values {values}, outside the domain of {self.name.removesuffix('_domain')}",
+            finding=f"has values {values}, outside the domain of {function}",
             remedy=f"pass strict=False to get null for them, or {remedy}",
             strict=self.strict,
         )
@@ -109,6 +114,8 @@ class Logit(DomainLimited):
 class SymLog(Invertible[Record, Record]):
     """`sign(x) * log(1 + abs(x))`."""
 
+    takes_arrays = True
+
     def formula(self, x: Operand, p: Record) -> Node:
         return abs(x.value).apply("log1p") * where(x.value < 0, -1.0, 1.0)
 
@@ -120,6 +127,8 @@ class SymLog(Invertible[Record, Record]):
 @dataclass(frozen=True)
 class Exp(Invertible[Record, Record]):
     """`e ** x`."""
+
+    takes_arrays = True
 
     def formula(self, x: Operand, p: Record) -> Node:
         return x.value.apply("exp")
@@ -135,6 +144,8 @@ class Exp(Invertible[Record, Record]):
 @dataclass(frozen=True)
 class Expm1(Invertible[Record, Record]):
     """`e ** x - 1`."""
+
+    takes_arrays = True
 
     def formula(self, x: Operand, p: Record) -> Node:
         return expm1(x.value)

@@ -43,6 +43,7 @@ class Positive(DomainLimited):
     """Box-Cox's domain, as a step of its own so that the statistics see it too."""
 
     keeps_dtype = is_inner = True
+    takes_arrays = False
 
     def formula(self, x: Operand, p: Record) -> Node:
         return self.within_domain(

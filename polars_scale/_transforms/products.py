@@ -117,7 +117,7 @@ class Interact(Products):
 class NormalizeRows(Transform[Record, Record]):
     """Each row of some columns, divided by its norm."""
 
-    is_continuous = True
+    is_continuous = takes_arrays = True
     reads_across = True
 
     norm: str

@@ -32,12 +32,14 @@ class BadValuesError(Exception):
         self.problem = problem
 
 
-def supports(node: Node) -> bool:
+def supports(node: Node, *, across: bool) -> bool:
     if type(node.dtype) not in DTYPES:
         return False
     if isinstance(node, Call):
+        if node.operation == "sum" and across:
+            return len(node.args) == 1
         if node.operation in ("maximum", "minimum"):
-            return len(node.args) == 2
+            return len(node.args) <= 2
         if node.operation == "cast":
             return type(node.dtype) in _FLOATS or _is_widening(node.args[0].dtype, node.dtype)
         return node.operation in _OWN or node.operation in ON_ARRAYS.keys() - _DIFFERENT
@@ -51,10 +53,14 @@ def _is_widening(source: pl.DataType, target: pl.DataType) -> bool:
 
 
 class Kernel:
-    """A formula of one input. Its `stages` are evaluated in turn, which bounds the recursion."""
+    """A formula of one input. Its `stages` are evaluated in turn, which bounds the recursion.
 
-    def __init__(self, stages: Sequence[Node]) -> None:
-        self.stages, self.dtype = stages, stages[-1].dtype
+    With `across`, the input stands for all the positions of an Array, and a sum or maximum
+    of it is one over those.
+    """
+
+    def __init__(self, stages: Sequence[Node], *, across: bool = False) -> None:
+        self.stages, self.dtype, self.across = stages, stages[-1].dtype, across
         self.nodes = list(in_order(stages))
         readers = Counter(arg for node in self.nodes for arg in node.args)
         self.kept = {node for node, count in readers.items() if count > 1}.union(stages[:-1])
@@ -134,6 +140,9 @@ class _Evaluation:
         first, nulls = args[0], args[0].nulls
         if operation == "is_null":
             return _Value(np.zeros((), bool) if nulls is None else nulls)
+        if self._kernel.across and operation in ("sum", "maximum"):
+            args[0] = _over_positions(operation, first)
+            return args[0] if len(args) == 1 else _skipping_nulls(operation, args)
         if operation in ("coalesce", "maximum", "minimum"):
             return _skipping_nulls(operation, args)
         if operation in ("and", "or"):
@@ -186,6 +195,8 @@ def _apply(node: Call, data: list[Array], out: Array | None) -> Array:
         # A change of base spoils the last two bits.
         bits = (np.log(*data) / math.log(float(node.option or 0))).view(np.int64)
         return ((bits + 2) & -4).view(float)
+    if node.operation == "power" and node.args[1].is_exactly(2):
+        return np.square(data[0], out=out)
     function = ON_ARRAYS[node.operation]
     return function(*data) if out is None else function(*data, out=out)
 
@@ -203,6 +214,14 @@ def _bound(end: _Value, side: int) -> _Value:
     limits = None if data.dtype.kind == "f" else np.iinfo(data.dtype)
     farthest = side * np.inf if limits is None else limits.max if side > 0 else limits.min
     return _Value(np.where(is_none, farthest, data).astype(data.dtype))
+
+
+def _over_positions(operation: str, value: _Value) -> _Value:
+    data, nulls = np.asfortranarray(value.data), value.nulls
+    if operation == "sum":
+        return _Value(data.sum(axis=0, keepdims=True), None if nulls is None else nulls.any(axis=0))
+    data = data if nulls is None else np.where(nulls, np.nan, data)
+    return _Value(np.fmax.reduce(data, keepdims=True), None if nulls is None else nulls.all(axis=0))
 
 
 def _skipping_nulls(operation: str, args: list[_Value]) -> _Value:

@@ -1,25 +1,31 @@
 """Running a kernel over alike columns, and handing the results back to Polars."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.arrays import Array, Flags, map_in_threads
-from polars_scale._core.tiles import Tile, tiles
+from polars_scale._core.tiles import Tile, size, tiles
 from polars_scale._engines.numpy.kernel import Kernel
 from polars_scale._engines.polars import unstable
 
 
 def run(kernel: Kernel, columns: Sequence[pl.Series], names: Sequence[str]) -> list[pl.Series]:
     height, dtype = len(columns[0]), dtypes.numpy_name(kernel.dtype)
+    positions = dtypes.width(columns[0].dtype)
     if not height:
-        return [pl.Series(name, [], kernel.dtype) for name in names]
-    work = tiles(len(columns), height)
+        empty = pl.Array(kernel.dtype, positions) if positions else kernel.dtype
+        return [pl.Series(name, [], empty) for name in names]
+    work = tiles(columns)
+    order: Literal["C", "F"] = "F" if positions else "C"
     # An array for each run of lanes, so that keeping one output keeps little else alive.
     runs = {tile.lanes.start: tile.lanes for tile in work}
-    arrays = {first: np.empty((lanes.stop - first, height), dtype) for first, lanes in runs.items()}
+    arrays = {
+        first: np.empty((lanes.stop - first, height), dtype, order) for first, lanes in runs.items()
+    }
     masks: dict[int, Flags] = {}
 
     @np.errstate(all="ignore")
@@ -27,14 +33,26 @@ def run(kernel: Kernel, columns: Sequence[pl.Series], names: Sequence[str]) -> l
         out = arrays[tile.lanes.start]
         nulls = kernel.run(*tile.read(columns), tile.lanes, out[:, tile.rows])
         if nulls is not None and nulls.any():
-            masks.setdefault(tile.lanes.start, np.zeros(out.shape, bool))[:, tile.rows] = nulls
+            masks.setdefault(tile.lanes.start, np.zeros(out.shape, bool, order))[:, tile.rows] = (
+                nulls
+            )
 
     def wrap(first: int) -> list[pl.Series]:
         return _as_series(arrays.pop(first), masks.get(first), names[runs[first]])
 
-    map_in_threads(fill, work, len(columns) * height)
-    found = map_in_threads(wrap, list(runs), len(masks) * len(columns) * height)
+    map_in_threads(fill, work, size(columns))
+    if positions:
+        return [_as_array(arrays[0], masks.get(0), columns[0]).alias(names[0])]
+    found = map_in_threads(wrap, list(runs), size(columns) if masks else 0)
     return [series for each in found for series in each]
+
+
+def _as_array(values: Array, nulls: Flags | None, original: pl.Series) -> pl.Series:
+    (items,) = _as_series(values.T.reshape(1, -1), None if nulls is None else nulls.T, [""])
+    array = items.reshape(values.T.shape)
+    if not original.has_nulls():
+        return array
+    return pl.select(pl.when(original.alias("").is_not_null()).then(array)).to_series()
 
 
 def _as_series(values: Array, nulls: Flags | None, names: Sequence[str]) -> list[pl.Series]:
