@@ -177,7 +177,7 @@ def test_the_last_row_of_a_window_gets_what_the_plain_scaler_gives_it(kind, pane
 
 
 @pytest.mark.parametrize(
-    ("name", "later"), [("x", -3e99), ("x", None), ("x", NAN), ("n", -(2**63))]
+    ("name", "later"), [("x", -3e99), ("x", 5.0), ("x", None), ("x", NAN), ("n", -(2**63))]
 )
 def test_a_later_row_never_changes_an_earlier_result(scaled, panel, name, later):
     expr = scaled(pl.col(name))
@@ -201,6 +201,22 @@ def test_a_window_forgets_a_spike(kind, closed, options, spike, level):
     found = frame.select(expr)["x"]
     assert set(found[10:-3]) == {ON_A_CONSTANT[kind]}
     assert_series_equal(found[-3:], frame[3:].select(expr)["x"][-3:])
+
+
+@sides
+@pytest.mark.parametrize("size", [1e7, 1e17, 1e30, 1e140])
+@pytest.mark.parametrize("by", [None, "t"])
+def test_the_mean_keeps_no_trace_of_spikes_in_any_group(closed, size, by):
+    draw = random.Random(3)
+    calm = [draw.gauss(0, 1) for _ in range(40)]
+    spiked = pl.Series([*(draw.gauss(0, size) for _ in range(3)), None, NAN, *calm[5:]])
+    frame = pl.DataFrame({"x": [*calm, *spiked], "g": [0] * 40 + [1] * 40}).with_row_index("t")
+    expr = x.scale.rolling_zscore("5i" if by else 5, by=by, min_samples=2, closed=closed)
+    found = frame.select(expr.over("g"))["x"]
+    ends = [i + (closed == "right") for i in range(40)]
+    windows = [range(max(end - 5, 0), end) for end in ends]
+    assert_exact("zscore", frame["x"][:40], found[:40], windows, 2, closed)
+    assert_exact("zscore", spiked, found[40:], windows, 2, closed)
 
 
 @kinds

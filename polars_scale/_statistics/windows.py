@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from polars_scale._core import dtypes
 from polars_scale._core.arrays import Flags
 from polars_scale._core.dtypes import FLOAT64, INT64, INT128
 from polars_scale._core.errors import Problem
@@ -13,16 +14,17 @@ from polars_scale._engines.polars.windows import (
     Closed,
     Fading,
     FreshMean,
+    OnlyIf,
     Place,
     Reach,
     Rolling,
     Running,
 )
+from polars_scale._formula.aggregates import Aggregate
 from polars_scale._formula.exact import ExactValue
-from polars_scale._formula.functions import coalesce, maximum, require, where
+from polars_scale._formula.functions import coalesce, maximum, minimum, require, where
 from polars_scale._formula.nodes import Node
-from polars_scale._formula.operand import Field, Operand
-from polars_scale._formula.records import Record
+from polars_scale._formula.operand import NOISE_ULPS, Field, Operand
 from polars_scale._statistics.base import Count, Learning, Role, Shape, Statistic, Stats
 from polars_scale._statistics.extent import Extremes
 from polars_scale._statistics.moments import Moments
@@ -30,8 +32,6 @@ from polars_scale._statistics.quantiles import FiveNumbers
 
 # The kernels square distances as they are, and add up to 2**32 of the squares.
 _LEAST_SQUARABLE, _MOST_SQUARABLE = 1e-150, 1e149
-# The most that values four last places apart can deviate, as a share of their size.
-_NOISE = 3 * 2.0**-52
 _ALL_TIMES = f"{ALL_ROWS}i"
 
 
@@ -80,66 +80,74 @@ class WindowExtent(WindowStatistic[Extremes]):
         return ends
 
 
+class SampleMoments(Moments):
+    """Moments whose deviation is unbiased already, as the kernels give it."""
+
+    def std(self, ddof: int) -> Node:
+        return self.deviation
+
+
+@dataclass(eq=False)
+class Shortcut(SampleMoments):
+    """Moments, with a quick mean that gives the same z-scores in a group without `doubt`."""
+
+    quick_mean: Node
+    doubt: Node
+    by: Node | None
+
+
 class WindowMoments(WindowStatistic[Moments]):
-    """The moments of each window. The deviation already divides by `count - 1`."""
+    """The moments of each window."""
 
     @property
     def record(self) -> type[Moments]:
         return Moments
 
     def of_window(self, x: Operand, reach: Reach, ends: Extremes) -> Moments:
-        deviation, low, high = _std(x, reach, ends.count), ends.min, ends.max
+        count, low, high = ends.count, ends.min, ends.max
+        std: Node = Rolling("std", x.usable.cast(FLOAT64), reach)
+        if reach.min_samples == 1:
+            std = coalesce(std, count * 0)
         if x.exact.is_whole:
-            return _whole_moments(x, reach, ends, deviation)
+            return _whole_moments(x, reach, ends, std)
+        quick = Rolling("mean", x.usable, reach)
+        mean = _refreshed(quick, x, reach, std, maximum(-low.base, high.base))
         # A sum rounds, so a constant's mean needs clipping to come out exact.
-        size = maximum(-low.base, high.base)
-        mean = _mean(x, reach, deviation, size).clip(low.base, high.base)
+        mean = mean.clip(low.base, high.base)
         mean = _if_squarable(x, mean, high - low, x.field.noise(low, high))
-        return Moments(ends.count, ExactValue(mean), deviation, low, high)
+        doubt = _is_doubtful(x, std)
+        return Shortcut(count, ExactValue(mean), std, low, high, quick, doubt, reach.by)
 
 
-@dataclass(eq=False)
-class Spread(Record):
-    mean: ExactValue
-    """On a constant it is the row's own value."""
-    std: Node
+def _harmless_peak(std: Node, size: Node) -> Node:
+    """Return the value whose rounding error is 1e-12 of a window's spread, or its last places."""
+    return std * 2**12 + size * 8
 
 
-class WindowSpread(WindowStatistic[Spread]):
-    """The mean and deviation of Float64 windows that hold their own row, in half the time.
-
-    The deviation tells a constant, in place of the extremes. That differs only where it is a
-    few last places, and there the mean's own rounding would spoil any z-score.
-    """
-
-    @property
-    def record(self) -> type[Spread]:
-        return Spread
-
-    def of_window(self, x: Operand, reach: Reach, ends: Extremes) -> Spread:
-        std, size = _std(x, reach, ends.count), abs(x.usable)
-        mean, noise = _mean(x, reach, std, size), size * _NOISE
-        # Squares that underflow make the deviation 0, which must not pass for a constant.
-        span = where(size < _LEAST_SQUARABLE, std + size, std)
-        std = _if_squarable(x, std, span, noise)
-        return Spread(ExactValue(where(std <= noise, x.usable, mean)), std)
-
-
-def _mean(x: Operand, reach: Reach, std: Node, size: Node) -> Node:
-    """Return the mean of windows whose values are about `size` large."""
+def _refreshed(mean: Node, x: Operand, reach: Reach, std: Node, size: Node) -> Node:
+    """Mend Polars' mean, whose running sum keeps the rounding error of a huge value for good."""
     if reach.length in (ALL_ROWS, _ALL_TIMES):
-        return Rolling("mean", x.usable, reach)
+        return mean
     if reach.by is None:
         peak: Node = Running("cum_max", abs(x.usable))
     else:
         peak = Rolling("max", abs(x.usable), Reach(_ALL_TIMES, Place(reach.by), 1, "right"))
-    # Below this, what is left of a peak's rounding is 1e-12 of the spread, or in the last places.
-    return FreshMean(x.usable, reach, stale=(peak > std * 2**12 + size * 8) & (std > 0))
+    stale = (peak > _harmless_peak(std, size)) & (std > 0)
+    fresh = OnlyIf(Aggregate("max", stale), FreshMean(x.usable, reach), [x.usable, reach.by])
+    return where(stale, fresh, mean)
 
 
-def _std(x: Operand, reach: Reach, count: Count) -> Node:
-    std = Rolling("std", x.usable.cast(FLOAT64), reach)
-    return coalesce(std, count * 0) if reach.min_samples == 1 else std
+def _is_doubtful(x: Operand, std: Node) -> Node:
+    """Tell whether any window may be stale, nearly constant or past the limits."""
+    # Each aggregate has one reader, as repeating it costs less than sharing it.
+    peak = maximum(-Aggregate("min", x.usable), Aggregate("max", x.usable))
+    smallest = maximum(Aggregate("min", x.usable), -Aggregate("max", x.usable), 0.0)
+    noise = NOISE_ULPS * dtypes.epsilon(x.dtype) + 1e-9
+    return peak > minimum(
+        _harmless_peak(Aggregate("min", std), smallest),
+        (Aggregate("min", std) - _LEAST_SQUARABLE) * (1 / noise),
+        _MOST_SQUARABLE / 2,
+    )
 
 
 def _whole_moments(x: Operand, reach: Reach, ends: Extremes, rounded: Node) -> Moments:
@@ -152,7 +160,7 @@ def _whole_moments(x: Operand, reach: Reach, ends: Extremes, rounded: Node) -> M
     # spread is so wide that the dropped digits do not matter.
     variance = (count * squares - total * total) / (n * (n - 1).clip(1))
     deviation = where(rounded * n < 2.0**62, variance.apply("sqrt"), rounded)
-    return Moments(ends.count, mean, deviation, ends.min, ends.max)
+    return SampleMoments(ends.count, mean, deviation, ends.min, ends.max)
 
 
 def _if_squarable(x: Operand, result: Node, span: Node, noise: Node) -> Node:
@@ -262,4 +270,4 @@ class FadingMoments(RowStatistic[Moments]):
         above_mean = _if_squarable(x, above_mean, abs(step), x.field.noise(latest))
         count = Running("cum_sum", counted).cast(INT64)
         mean = latest + where(count >= self.min_samples, -above_mean)
-        return Moments(Count(count), mean, deviation, latest, high)
+        return SampleMoments(Count(count), mean, deviation, latest, high)

@@ -10,22 +10,22 @@ import polars as pl
 
 from polars_scale._core import arguments
 from polars_scale._core.dtypes import FLOAT64
-from polars_scale._formula.functions import first_nonzero, null, where
+from polars_scale._engines.polars.windows import OnlyIf
+from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.functions import coalesce, null, where
 from polars_scale._formula.nodes import ZERO, Node
 from polars_scale._formula.operand import Field, Operand
-from polars_scale._formula.records import Record
-from polars_scale._statistics.base import AnyStatistic, Role, Stats
+from polars_scale._statistics.base import Role, Stats
 from polars_scale._statistics.extent import Extremes
 from polars_scale._statistics.moments import Moments
 from polars_scale._statistics.quantiles import FiveNumbers
 from polars_scale._statistics.windows import (
     FadingMoments,
-    Spread,
+    Shortcut,
     Standing,
     WindowExtent,
     WindowMoments,
     WindowQuartiles,
-    WindowSpread,
     WindowStanding,
 )
 from polars_scale._transforms.base import OneToOne, Parameters
@@ -34,8 +34,7 @@ from polars_scale._transforms.linear import MinMax, Robust, Scale, Stretch, ZSco
 _MAX_ROWS = 2**32 - 1
 _DURATION = re.compile(r"(?=.*[1-9])(\d+i|(\d+(ns|us|ms|s|m|h|d|w|mo|q|y))+)", re.ASCII)
 
-# The kernels' deviations are unbiased already, so the z-score must not widen them again.
-_ZSCORE = ZScore(ddof=0)
+_ZSCORE = ZScore(ddof=1)
 _MINMAX = MinMax(0.0, 1.0, clip=False)
 _ROBUST = Robust((0.25, 0.75))
 
@@ -114,23 +113,25 @@ def _checked_window(window: object, *, has_by: bool) -> int | str | None:
 
 
 @dataclass(frozen=True)
-class RollingZScore(Windowed[Record, Scale]):
+class RollingZScore(Windowed[Moments, Moments]):
     """`zscore` in each row's window."""
 
     name = "rolling_zscore"
 
-    def statistic(self, dtype: pl.DataType) -> AnyStatistic:
-        kind = WindowSpread if dtype == FLOAT64 and self.closed == "right" else WindowMoments
-        return kind(*self._checked())
+    def statistic(self, dtype: pl.DataType) -> WindowMoments:
+        return WindowMoments(*self._checked())
 
-    def parameters(self, stats: Record, overall: Record, field: Field) -> Scale:
-        if isinstance(stats, Spread):
-            return Scale(stats.mean, ZERO, first_nonzero(stats.std, 1.0))
-        assert isinstance(stats, Moments)
-        return _ZSCORE.parameters(stats, stats, field)
+    def parameters(self, stats: Moments, overall: Moments, field: Field) -> Moments:
+        return stats
 
-    def formula(self, x: Operand, p: Scale) -> Node:
-        return _ZSCORE.formula(x, p)
+    def formula(self, x: Operand, p: Moments) -> Node:
+        guarded = _ZSCORE.formula(x, _ZSCORE.parameters(p, p, x.field))
+        if not isinstance(p, Shortcut):
+            return guarded
+        # The guards double the time. Where they do nothing both give the same bits, so a later
+        # row that raises doubt changes no earlier result.
+        quick = _ZSCORE.formula(x, Scale(ExactValue(p.quick_mean), ZERO, p.deviation))
+        return coalesce(OnlyIf(p.doubt, guarded, [x.raw, p.by]), quick)
 
 
 @dataclass(frozen=True)

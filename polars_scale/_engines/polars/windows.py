@@ -1,12 +1,15 @@
 """Polars' window kernels as nodes. Each skips nulls, and none reads a later row."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
 from polars_scale._core.dtypes import FLOAT64, INT64
+from polars_scale._engines.polars.inline import inline_expression
 from polars_scale._formula.aggregates import Native
-from polars_scale._formula.nodes import Node
+from polars_scale._formula.nodes import Input, Node, in_order
+from polars_scale._formula.rewrite import rewritten
 
 Closed: TypeAlias = Literal["right", "left", "both"]
 Kernel: TypeAlias = Literal["min", "max", "sum", "mean", "std", "var", "quantile", "rank"]
@@ -39,36 +42,58 @@ class Rolling(Native):
         return _rolled(self.kernel, args, self.reach, **self.options)
 
 
-class FreshMean(Native):
-    """Polars' rolling mean, found again on the rows that are `stale`.
+class FreshMean(Rolling):
+    """A slow rolling mean, in which a value that has left the window leaves no rounding error.
 
-    That kernel keeps one running sum, in which a huge value leaves its rounding error for good.
-    The variance kernel keeps nothing from outside the window, and the variance of the square
-    roots of some values, each with both signs, is the mean of those values.
+    The variance kernel keeps nothing from outside the window. And the variance of the square
+    roots of some values, each taken with both signs, is the mean of those values.
     """
 
-    __slots__ = ("reach",)
+    __slots__ = ()
 
-    def __init__(self, values: Node, reach: Reach, stale: Node) -> None:
-        self.reach, self.dtype = reach, FLOAT64
-        self.args = (stale, values) if reach.by is None else (stale, values, reach.by)
+    def __init__(self, values: Node, reach: Reach) -> None:
+        super().__init__("var", values, reach, ddof=0)
 
     def expression(self, args: list[pl.Expr]) -> pl.Expr:
-        stale, *columns = args
-        # Under `over`, Polars computes both branches. So a sound group gets no rows to work on.
-        twice = pl.int_range(stale.len().cast(pl.Int64) * 2 * stale.any())
-        values, *by = (column.gather(twice // 2) for column in columns)
+        twice = pl.int_range(args[0].len().cast(pl.Int64) * 2)
+        values, *by = (column.gather(twice // 2) for column in args)
         sign, length = twice % 2 * 2 - 1, self.reach.length
         doubled = self.reach._replace(length=length if by else length * 2, min_samples=1)
+        # A window ends with the second of a pair or, if closed on the left, before the first.
+        ends = pl.int_range(args[0].len()) * 2 + int(self.reach.closed == "right")
+        above, below = (
+            _rolled(self.kernel, [part.clip(0).sqrt() * sign, *by], doubled, **self.options)
+            for part in (values, -values)
+        )
+        return (above - below).gather(ends)
 
-        def mean(parts: pl.Expr) -> pl.Expr:
-            roots = parts.clip(0).sqrt() * sign
-            # A window ends with the second of a pair, or on the left just before the first.
-            end = int(self.reach.closed == "right")
-            return _rolled("var", [roots, *by], doubled, ddof=0).gather_every(2, end)
 
-        fresh = (mean(values) - mean(-values)).gather(pl.int_range(stale.len()), null_on_oob=True)
-        return pl.when(stale).then(fresh).otherwise(_rolled("mean", columns, self.reach))
+class OnlyIf(Native):
+    """A costly result in the groups where a scalar is true, and null at no cost in the others.
+
+    The result may read nothing but `operands`. Under `over`, `when` would compute it anyway.
+    """
+
+    __slots__ = ("result",)
+
+    def __init__(self, condition: Node, result: Node, operands: Sequence[Node | None]) -> None:
+        given = [*dict.fromkeys(node for node in operands if node is not None)]
+        inputs = {node: Input(str(i), node.dtype) for i, node in enumerate(given)}
+        # An operand that reads another reaches `replace` as a copy, so go by the originals.
+        originals = in_order([result])
+        (self.result,) = rewritten([result], lambda node: inputs.get(next(originals), node))
+        self.args, self.dtype = (condition, *given), result.dtype
+
+    def expression(self, args: list[pl.Expr]) -> pl.Expr:
+        condition, *operands = args
+        names = [str(i) for i in range(len(operands))]
+        rows, values = operands[0], [pl.element()]
+        if len(operands) > 1:
+            rows = pl.struct(map(pl.Expr.alias, operands, names))
+            values = [pl.element().struct.field(name) for name in names]
+        body = inline_expression(self.result, dict(zip(names, values, strict=True)))
+        found = pl.when(condition).then(rows.implode()).list.eval(body).explode()
+        return found.gather(pl.int_range(operands[0].len(), dtype=pl.UInt32), null_on_oob=True)
 
 
 def _rolled(
