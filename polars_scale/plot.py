@@ -10,6 +10,7 @@ from polars_scale._core import arguments
 from polars_scale._core.extras import require_extra
 from polars_scale._engines.polars.scopes import is_finite
 from polars_scale._fitted.api import fit
+from polars_scale._fitted.bins import bin_step
 from polars_scale._fitted.fitted import Fitted
 from polars_scale._plan.graph import Column
 from polars_scale._plan.schema import check_frame, check_inputs, raise_problems
@@ -24,13 +25,14 @@ require_extra("altair", "plot", "polars_scale.plot")
 import altair as alt  # noqa: E402
 
 from polars_scale._plot import panels  # noqa: E402
+from polars_scale._plot.check import check  # noqa: E402
 from polars_scale._plot.panels import AFTER, BEFORE  # noqa: E402
 
-__all__ = ["compare", "histograms", "scatter", "scores"]
+__all__ = ["bins", "check", "compare", "histograms", "scatter", "scores"]
 
 Scaling: TypeAlias = Fitted | pl.Expr | Iterable[pl.Expr]
 
-_MOST_HISTOGRAMS, _MOST_BARS = 100, 1000
+_MOST_HISTOGRAMS, _MOST_BINS, _MOST_BARS = 100, 100, 1000
 _WIDE, _NARROW = 300, 200
 
 
@@ -70,6 +72,41 @@ def histograms(
             panels.histogram(next(found), f"after {tables.steps_of(output)}", AFTER, width),
         ]
     return alt.concat(*drawn, columns=2 * across)
+
+
+def bins(
+    frame: AnyFrame, scaling: Scaling, name: str | None = None, *, target: str | None = None
+) -> alt.VConcatChart:
+    """Draw the rows in each bin of an output and, above them, the mean of a target.
+
+    Parameters
+    ----------
+    frame, scaling
+        As in `histograms`.
+    name
+        An output with a `bin` among its steps, and no groups. It is needed if there are several.
+    target
+        A numeric or Boolean column of `frame`.
+    """
+    fitted = _fitted(frame, scaling)
+    if name is None and len(fitted.outputs) == 1:
+        (name,) = fitted.outputs
+    name = arguments.choice("name", name, fitted.outputs)
+    step = bin_step(fitted, name)
+    if step.groups is not None:
+        raise ValueError(
+            f"output {name!r} has other bins in each group; fit one group's rows to draw them, "
+            "or list them all with Fitted.bins"
+        )
+    table = fitted.bins(name, frame, target=target)
+    if table.height > _MOST_BINS + 1:
+        raise ValueError(
+            f"output {name!r} has {table.height - 1:,} bins, and {_MOST_BINS} can be drawn; "
+            "use `histograms`"
+        )
+    binned = step.inputs[0]
+    title = f"{binned.name} after {tables.steps_of(binned)}" if binned.step else binned.name
+    return panels.bins(table, title, target)
 
 
 def compare(frame: AnyFrame, column: str, *, bars: int = 40) -> alt.ConcatChart:

@@ -210,3 +210,29 @@ def test_decimals_are_drawn_at_their_value():
     frame = pl.DataFrame({"x": [1.5, 2.5], "y": [1, 2]}).cast({"x": pl.Decimal(5, 2)})
     before, _ = tables(plot.scatter(frame, pl.all().scale.center(), "x", "y"))
     assert [point["x"] for point in before] == [1.5, 2.5]
+
+
+def test_bins_show_counts_and_the_target_mean():
+    frame = pl.DataFrame({"x": [1, 2, 8, 9, None], "y": [0, 0, 1, 1, 1]})
+    chart = plot.bins(frame, x.scale.bin(4, target="y").scale.woe("y"), target="y")
+    (table,) = tables(chart)
+    assert [(row["count"], row["target_mean"]) for row in table] == [(2, 0), (2, 1), (1, 1)]
+    assert texts(chart) >= {"[-inf, 5)", "[5, inf)", "missing", "mean y", "rows"}
+
+
+def test_the_names_and_labels_of_bins_stay_text():
+    frame = pl.DataFrame({HOSTILE: [1, 2], f"y{HOSTILE}": [0, 1]})
+    expr = pl.first().scale.bin(2, labels=[f"low{HOSTILE}", "constructor"])
+    chart = plot.bins(frame, expr, target=f"y{HOSTILE}")
+    assert texts(chart) >= {HOSTILE, f"low{HOSTILE}", "constructor", f"mean y{HOSTILE}"}
+    assert "</script><img" not in chart.to_html()
+
+
+def test_bins_that_cannot_be_drawn():
+    for scaling, message in [
+        (pl.all().scale.bin(2), "`name` must be one of 'x', 'y'"),
+        (x.scale.bin(2).over("y"), "other bins in each group"),
+        (x.scale.bin(101), "100 can be drawn"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            plot.bins(FRAME.head(9), scaling)

@@ -1,5 +1,6 @@
 """The single panels that charts are made of."""
 
+import json
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -14,6 +15,8 @@ from polars_scale._plot.text import text
 BEFORE, AFTER, _EDGE = "#9aa5b1", "#2f6fb3", "#d1495b"
 # Vega's default palette has this many colours.
 _MOST_COLORS = 10
+# In pixels, for the digits of an axis label.
+_LETTER_WIDTH = 5.5
 
 Axis = TypeVar("Axis", alt.X, alt.Y)
 
@@ -39,6 +42,42 @@ def histogram(
         lines = chart(pl.DataFrame({"start": edges})).mark_rule(color=_EDGE)
         panel += lines.encode(_axis(alt.X, "start", bars.field))
     return panel.properties(title=_title(title, width), width=width, height=110)
+
+
+def bins(table: pl.DataFrame, title: str, target: str | None) -> alt.VConcatChart:
+    """Draw a table of `Fitted.bins`, without the spare or missing bins if they have no rows."""
+    is_real = pl.col("index").is_not_null() & ~pl.col("interval").str.starts_with("spare")
+    table = table.filter(is_real | (pl.col("count") > 0))
+    names = table.get_column("label", default=table["interval"]).fill_null("missing")
+    table = table.with_columns(
+        name=pl.Series(map(text, names), dtype=pl.String), is_missing=pl.col("index").is_null()
+    ).drop("interval", "label", strict=False)
+    # Bars are placed by number, as a user's label may be "missing" too.
+    width = min(max(80 * len(table), 240), 900)
+    base = chart(table.with_row_index("place")).properties(width=width)
+    is_roomy = _LETTER_WIDTH * max(map(len, table["name"]), default=0) * len(table) <= width
+    axis = alt.Axis(
+        labelExpr=f"{json.dumps(table['name'].to_list())}[datum.value]",
+        labelAngle=0 if is_roomy else -45,
+        labelLimit=320,
+    )
+    spaced = alt.Scale(type="band", paddingInner=0.15, paddingOuter=0.1)
+    color = alt.condition("datum.is_missing", alt.value(BEFORE), alt.value(AFTER))
+    counts = base.mark_bar().encode(
+        alt.X("place:O", title=text(title), axis=axis, scale=spaced),
+        alt.Y("count:Q", title="rows"),
+        color=color,
+    )
+    drawn: list[alt.Chart | alt.LayerChart] = [counts.properties(height=110)]
+    if target is not None:
+        means = base.encode(
+            alt.X("place:O", axis=None, scale=spaced),
+            alt.Y("target_mean:Q", title=f"mean {text(target)}", scale=alt.Scale(zero=False)),
+        )
+        line = means.transform_filter("!datum.is_missing").mark_line(color=_EDGE, invalid="filter")
+        points = means.mark_circle(color=_EDGE, size=60, opacity=1)
+        drawn.insert(0, (line + points).properties(height=130))
+    return alt.vconcat(*drawn, spacing=10).resolve_scale(x="shared")
 
 
 def scatter(

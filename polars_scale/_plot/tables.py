@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from polars_scale._core import dtypes
 from polars_scale._engines.polars.scopes import named
 from polars_scale._fitted.expressions import inverse_expr
+from polars_scale._formula.breakpoints import Breakpoints
 from polars_scale._formula.operand import Field
 from polars_scale._plan.graph import Column, Step
 from polars_scale._plan.inverse import invertible_steps
-from polars_scale._plan.parameters import frozen
 from polars_scale._scan.parts import AnyFrame, Parts
 from polars_scale._scan.passes import Reader
 from polars_scale._scan.tasks import Asking, Subject, ask, together
@@ -110,8 +110,8 @@ def bin_edges(column: Column) -> list[float]:
     earlier = invertible_steps(binned)
     if any(each.groups for each in [step, *earlier]) or (binned.step and not earlier):
         return []
-    found = step.transform.edges_of(frozen([step]).parameters, binned.dtype)
-    assert found is not None
+    found = step.transform.report(step.stats, step.field)["edges"]
+    assert isinstance(found, Breakpoints)
     edges, dtype = pl.Series("edge", found.points.value.array), binned.dtype
     if earlier:
         undo = inverse_expr({"edge": binned}, "null", "edge", pl.col("edge"), strict=False)

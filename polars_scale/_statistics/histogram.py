@@ -123,7 +123,12 @@ class HistogramStatistic(OrderStatistic[Stats]):
 
     @abstractmethod
     def solve(
-        self, field: Field, histograms: list[Histogram], count: Count, low: ExactValue, high: ExactValue
+        self,
+        field: Field,
+        histograms: list[Histogram],
+        count: Count,
+        low: ExactValue,
+        high: ExactValue,
     ) -> Stats: ...
 
     @property

@@ -22,7 +22,12 @@ class KMeansEdges(EdgeStatistic, HistogramStatistic[Edges]):
     """The extremes, and the midpoints between the centres of `bins` clusters."""
 
     def solve(
-        self, field: Field, histograms: list[Histogram], count: Count, low: ExactValue, high: ExactValue
+        self,
+        field: Field,
+        histograms: list[Histogram],
+        count: Count,
+        low: ExactValue,
+        high: ExactValue,
     ) -> Edges:
         sizes = self.list_sizes(count.array)
         owner, _ = enumerate_ragged(sizes)

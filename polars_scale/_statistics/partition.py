@@ -17,9 +17,11 @@ from polars_scale._statistics.target_cells import Cells, cuts
 Search: TypeAlias = Generator[Array, Cells, Cells]
 """Yields the starts of the cells that it needs, is sent those cells, and returns the bins."""
 
-GRID = 512
-"""The cells that the best bins are chosen from. With no more rows, every split is tried."""
-_MOST_ROUNDS, _RIVALS = 12, 32
+FINE_GRID, _GRID = 2048, 512
+# Bins that may be smaller than this share need the fine grid.
+_SMALL_SHARE = 0.02
+_MOST_ROUNDS = 12
+_RIVALS, _ROUNDS_WITH_RIVALS = 32, 2
 _MOST_PIECES, _PIECES_PER_STEP = 64, 16
 # Sums that differ by less than this share are equal but for the order of their terms.
 _ROUNDING = 1e-11
@@ -35,28 +37,34 @@ class Partition:
     monotone: bool
     min_share: float
 
+    @property
+    def grid(self) -> int:
+        """The cells that the bins are chosen from. With no more rows, every split is tried."""
+        return FINE_GRID if self.min_share < _SMALL_SHARE and not self.monotone else _GRID
+
     def search(self, extremes: Array) -> Search:
         """Find the bins of the values between these two."""
-        cells = yield from _grid(extremes)
+        cells = yield from _grid(extremes, self.grid)
         firsts = self.best(cells)
-        for _ in range(_MOST_ROUNDS):
-            near = self._near_edges(cells, firsts)
+        signs = _trends(cells.joined(firsts))
+        for turn in range(_MOST_ROUNDS):
+            rivals = self._rivals(cells, firsts) if turn < _ROUNDS_WITH_RIVALS else ()
+            near = self._near_edges(cells, np.concatenate([firsts[1:], *rivals]))
             chosen = near[cells.can_split[near]]
             if not _could_gain(cells, firsts, chosen):
                 break
-            pieces = np.full(len(chosen), min(max(GRID // (2 * len(chosen)), 4), _MOST_PIECES))
+            pieces = np.full(len(chosen), min(max(_GRID // (2 * len(chosen)), 4), _MOST_PIECES))
             kept = np.concatenate([firsts, near, near + 1]).clip(0, len(cells.low) - 1)
             cells = yield np.union1d(
                 cells.low[kept], cuts(cells.low[chosen], cells.high[chosen], pieces)
             )
-            firsts = self.best(cells)
+            firsts = self.best(cells, signs)
         return cells.joined(firsts)
 
-    def _near_edges(self, cells: Cells, firsts: Integers) -> Integers:
+    def _near_edges(self, cells: Cells, edges: Integers) -> Integers:
         """Return the cells beside the edges, and those where an outer bin gets large enough."""
         shares = np.cumsum(cells.weights) / cells.weights.sum()
         limits = shares.searchsorted(np.array([self.min_share, 1 - self.min_share]) - _ROUNDING)
-        edges = np.concatenate([firsts[1:], *self._rivals(cells, firsts)])
         return np.unique(np.concatenate([edges - 1, edges, limits]))
 
     def _rivals(self, cells: Cells, firsts: Integers) -> Iterator[Integers]:
@@ -76,7 +84,7 @@ class Partition:
     def _least_share(self) -> float:
         return max(self.min_share - _ROUNDING, _ROUNDING)
 
-    def best(self, cells: Cells) -> Integers:
+    def best(self, cells: Cells, signs: tuple[int, ...] = (1, -1)) -> Integers:
         """Return each bin's first cell. Ties go to fewer bins, then to lower edges."""
         total, error = cells.weights.sum(), cells.errors.sum()
         centred = cells.sums - cells.weights * (cells.sums.sum() / total)
@@ -90,36 +98,42 @@ class Partition:
         tolerance = error * _ROUNDING + cells.squares.sum() * 2.0**-50
         if not self.monotone:
             return _free(gains, most, tolerance)
-        rising, falling = (_rising(gains, means * sign, most, tolerance) for sign in (1, -1))
-        return falling[1] if falling[0] > rising[0] + tolerance else rising[1]
+        found = [_rising(gains, means * sign, most, tolerance) for sign in signs]
+        return found[_first_best(np.array([gain for gain, _ in found]), tolerance)][1]
 
 
-def _grid(extremes: Array) -> Search:
+def _trends(bins: Cells) -> tuple[int, ...]:
+    """Return the direction that monotone bins take, or both while there is only one bin."""
+    means = bins.sums / bins.weights
+    return (1, -1) if len(means) == 1 else (1,) if means[-1] > means[0] else (-1,)
+
+
+def _grid(extremes: Array, steps: int) -> Search:
     """Return cells that each have a small share of the weight and of the squared error."""
-    first = cuts(extremes[:1], extremes[1:], np.array([_PIECES_PER_STEP * GRID]))
+    first = cuts(extremes[:1], extremes[1:], np.array([_PIECES_PER_STEP * _GRID]))
     cells = yield np.union1d(extremes, first)
     for _ in range(_MOST_ROUNDS):
-        sizes = _sizes(cells)
+        sizes = _sizes(cells, steps)
         chosen = np.flatnonzero(cells.can_split & (sizes > 1))
         if not len(chosen):
             break
         pieces = (_PIECES_PER_STEP * sizes[chosen]).astype(np.int64)
         cells = yield np.union1d(cells.low, cuts(cells.low[chosen], cells.high[chosen], pieces))
-    if len(cells.low) <= GRID:
+    if len(cells.low) <= steps:
         return cells
-    sizes = _sizes(cells)
-    steps = np.floor(np.cumsum(sizes) - sizes)
-    is_first = (np.diff(steps, prepend=-1) > 0) | (sizes > 1)
+    sizes = _sizes(cells, steps)
+    passed = np.floor(np.cumsum(sizes) - sizes)
+    is_first = (np.diff(passed, prepend=-1) > 0) | (sizes > 1)
     return cells.joined(np.flatnonzero(is_first))
 
 
-def _sizes(cells: Cells) -> Floats:
+def _sizes(cells: Cells, steps: int) -> Floats:
     """Measure the cells in steps of the grid."""
     errors, weights = cells.errors, cells.weights
     noise = cells.squares.sum() * _ROUNDING + np.finfo(float).tiny
     shares = (weights / weights.sum() + errors / (errors.sum() + noise)) / 2
     # An uneven factor keeps round shares off the thresholds, where rounding would decide.
-    return shares * (GRID * 1.000_314_159)
+    return shares * (steps * 1.000_314_159)
 
 
 def _could_gain(cells: Cells, firsts: Integers, chosen: Integers) -> bool:
@@ -155,15 +169,18 @@ def _rising(gains: Floats, means: Floats, most: int, tolerance: float) -> tuple[
     size = len(gains)
     means = np.where(gains > -np.inf, means, np.inf)
     order = means.argsort(axis=1)
-    ranked = np.take_along_axis(means, order, axis=1)
+    # Flat places index twice as quickly as rows and columns.
+    order += np.arange(size)[:, None] * size
+    ranked = means.take(order)
     # For each bin, how many of the bins that end at its start have a lower mean.
     lower = np.array([row.searchsorted(own) for row, own in zip(ranked, means.T, strict=True)]).T
+    lower = np.ascontiguousarray(lower + np.arange(size) * (size + 1))
     # Layer i has the greatest gain of i + 1 bins, for each end and start of the last.
     layers = [np.where(np.arange(size) == 0, gains, -np.inf)]
     best = np.full((size, size + 1), -np.inf)
     while len(layers) < most and layers[-1].max() > -np.inf:
-        np.maximum.accumulate(np.take_along_axis(layers[-1], order, 1), axis=1, out=best[:, 1:])
-        layers.append(gains + best[np.arange(size), lower])
+        np.maximum.accumulate(layers[-1].take(order), axis=1, out=best[:, 1:])
+        layers.append(gains + best.take(lower))
     totals = np.array([layer[-1].max() for layer in layers])
     count = _first_best(totals, tolerance)
     starts, end, above = [], size - 1, np.inf

@@ -53,9 +53,9 @@ def cuts(lows: Array, highs: Array, pieces: Integers) -> Array:
     """
     low, high = _places(lows), _places(highs)
     owner, step = enumerate_ragged(pieces)
-    parts, step = pieces.astype(np.uint64)[owner], step.astype(np.uint64) + np.uint64(1)
+    parts, passed = pieces.astype(np.uint64)[owner], step.astype(np.uint64) + np.uint64(1)
     whole, rest = np.divmod((high - low)[owner], parts)
-    return _values(low[owner] + whole * step + rest * step // parts, lows.dtype)
+    return _values(low[owner] + whole * passed + rest * passed // parts, lows.dtype)
 
 
 def _places(values: Array) -> Array:

@@ -1,6 +1,6 @@
 """Bin edges that follow a target, from rows in memory or from passes over them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -15,7 +15,8 @@ from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import known
 from polars_scale._formula.operand import Field
 from polars_scale._statistics.base import Aggregator, Count, Learning, Rows, Shape, summary_of
-from polars_scale._statistics.partition import GRID, Partition
+from polars_scale._statistics.ordered import AtOnce
+from polars_scale._statistics.partition import FINE_GRID, Partition
 from polars_scale._statistics.quantiles import Edges, EdgeStatistic
 from polars_scale._statistics.ranks import CHANGED_SOURCE
 from polars_scale._statistics.target_cells import Cells
@@ -41,8 +42,12 @@ class _Labelled(NamedTuple):
     def height(self) -> int:
         return len(self.values)
 
+    def mapped(self, change: Callable[[Array], Array]) -> "_Labelled":
+        weights, groups = (None if column is None else change(column) for column in self[2:])
+        return _Labelled(change(self.values), change(self.targets), weights, groups)
+
     def taken(self, rows: Array) -> "_Labelled":
-        return _Labelled(*(None if column is None else column[rows] for column in self))
+        return self.mapped(lambda column: column[rows])
 
     def by_group(self, groups: int) -> Iterator["_Labelled"]:
         if self.groups is None:
@@ -54,14 +59,14 @@ class _Labelled(NamedTuple):
 
     def extremes(self) -> "_Labelled":
         """Return two rows, of each column's least and greatest values."""
-        return _Labelled(*(None if column is None else _extremes(column) for column in self))
+        return self.mapped(_extremes)
 
     def cells(self, extremes: "_Labelled") -> Cells:
         """Sort the rows. Targets and weights shrink to about 1, so that squares stay finite."""
         values, targets, weights, _ = self.taken(np.argsort(self.values))
-        least, most = extremes.targets
-        targets -= np.clip(0, least, most)
-        targets /= (most / 2 - least / 2) or 1
+        origin = np.clip(0, *extremes.targets)
+        targets -= origin
+        targets /= np.abs(extremes.targets - origin).max() or 1
         if weights is None or extremes.weights is None:
             return Cells(values, values, np.broadcast_to(1.0, len(values)), targets, targets**2)
         weights = (weights / extremes.weights[1]).clip(np.finfo(float).tiny)
@@ -74,8 +79,9 @@ def _extremes(values: Array) -> Array:
 
 
 def _joined(pieces: list[_Labelled]) -> _Labelled:
-    columns = zip(*pieces, strict=True)
-    return _Labelled(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
+    values, targets, *optional = zip(*pieces, strict=True)
+    weights, groups = (None if each[0] is None else np.concatenate(each) for each in optional)
+    return _Labelled(np.concatenate(values), np.concatenate(targets), weights, groups)
 
 
 @dataclass(frozen=True)
@@ -125,9 +131,9 @@ class _Surveyor(Aggregator[_Survey]):
 
     def summarise(self, rows: Rows) -> _Survey:
         # A row is up to three values, and each part stays within its share.
-        room = max(rows.capacity // 3, GRID)
+        room = max(rows.capacity // 3, FINE_GRID)
         survey = _Survey.of(rows)
-        if survey.count <= max(room // rows.parts, GRID):
+        if survey.count <= max(room // rows.parts, FINE_GRID):
             return replace(survey.copied(), capacity=room)
         return replace(survey, pieces=[survey.pieces[0].extremes()], capacity=0)
 
@@ -200,7 +206,7 @@ class TargetEdges(EdgeStatistic):
 
     def learn(self, field: Field, shape: Shape) -> Learning[Edges]:
         if shape.in_memory:
-            return (yield from summary_of(_AtOnce(self, field)))
+            return (yield from summary_of(AtOnce(self.of_rows, field)))
         survey = yield from summary_of(_Surveyor() if shape.groups is None else _GroupSurveyor())
         if survey.count <= survey.capacity:
             return self._of_kept(field, survey, shape.entries)
@@ -232,7 +238,7 @@ class TargetEdges(EdgeStatistic):
             return Cells(*[np.zeros(1, rows.values.dtype)] * 2, *np.zeros((3, 1)))
         extremes = rows.extremes()
         cells = rows.cells(extremes)
-        if rows.height <= GRID:
+        if rows.height <= self._partition.grid:
             cells = cells.gathered(cells.low)
             return cells.joined(self._partition.best(cells))
         search = self._partition.search(extremes.values)
@@ -258,17 +264,3 @@ class TargetEdges(EdgeStatistic):
         points = field.between(ExactValue.of(below), ExactValue.of(above), half, 2)
         edges = KnownBreakpoints.of_sizes(points, sizes)
         return UsedEdges(Count(known(count)), low, high, edges, Count(known(used * (count > 0))))
-
-
-@dataclass(frozen=True)
-class _AtOnce(Aggregator[Edges]):
-    """The finished edges of a frame in memory, which is a single batch."""
-
-    statistic: TargetEdges
-    field: Field
-
-    def summarise(self, rows: Rows) -> Edges:
-        return self.statistic.of_rows(self.field, rows)
-
-    def merge(self, first: Edges, second: Edges) -> Edges:
-        raise AssertionError("a frame in memory is summarised once")

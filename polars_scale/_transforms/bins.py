@@ -120,8 +120,8 @@ class Bin(OneToOne[Record, Record]):
 
     def check_guides(self, guides: Mapping[Role, Field]) -> None:
         super().check_guides(guides)
-        if self.statistic(dtypes.FLOAT64) and self.method == "target":
-            self.check_roles(guides)
+        if isinstance(self.statistic(dtypes.FLOAT64), TargetEdges) and "target" not in guides:
+            raise TypeError("bin needs a column as its `target`")
 
     @property
     def count(self) -> int:
