@@ -2,22 +2,24 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from copy import copy
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from polars_scale._core import arguments
 from polars_scale._core.extras import require_extra
-from polars_scale._engines.polars.scopes import named
-from polars_scale._fitted.api import fit
 from polars_scale._fitted.fitted import Fitted
-from polars_scale._namespace.expr import wrap
+from polars_scale._fitted.learn import checked_exprs
+from polars_scale._format.layout import Remainder, Unseen
 from polars_scale._plan.recipe import as_exprs
 from polars_scale._plan.schema import raise_problems
+from polars_scale._scan.parts import AnyFrame
+from polars_scale._scan.passes import columns_of
+from polars_scale._statistics.base import Role
 
 require_extra("sklearn", "sklearn", "polars_scale.sklearn")
 
@@ -26,7 +28,8 @@ from sklearn.base import BaseEstimator, TransformerMixin  # noqa: E402
 from sklearn.utils import Tags  # noqa: E402
 from sklearn.utils.validation import check_is_fitted  # noqa: E402
 
-from polars_scale._sklearn import steps  # noqa: E402
+from polars_scale._sklearn import guides, steps  # noqa: E402
+from polars_scale._sklearn.ends import Ends  # noqa: E402
 from polars_scale._sklearn.tables import Input, Kind, Output, Table  # noqa: E402
 
 __all__ = ["Transformer"]
@@ -41,14 +44,15 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     """Fits `.scale` expressions on each training set, and applies them as `with_columns` does.
 
     It takes a Polars or pandas frame or an array, and returns the same kind unless `set_output`
-    says otherwise. `onehot` and `cyclic` replace their input. Other columns that no expression
-    writes pass through as they are. Columns without names are called `x0`, `x1` and so on.
+    says otherwise. `onehot`, `cyclic` and `spline` replace their input, and a column that is only
+    a target, weights or fold is left out. Other columns that no expression writes pass through
+    as they are. Columns without names are called `x0`, `x1` and so on.
 
     Parameters
     ----------
     *exprs, **named_exprs
         As in `ps.fit`. A grid search sets them as the parameter `exprs`.
-    unseen
+    remainder, unseen
         As in `ps.fit`.
 
     Attributes
@@ -67,18 +71,19 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def __init__(
         self,
         *exprs: Exprs,
-        unseen: Literal["raise", "null", "global"] = "raise",
+        remainder: Remainder = "keep",
+        unseen: Unseen = "raise",
         **named_exprs: Exprs,
     ) -> None:
         # scikit-learn rebuilds an estimator from `get_params`, which has them all as `exprs`.
         given = named_exprs.pop("exprs", [])
         more = [*as_exprs(exprs), *(_aliased(*pair) for pair in named_exprs.items())]
         self.exprs = [*as_exprs([given]), *more] if more else given
-        self.unseen = unseen
+        self.remainder, self.unseen = remainder, unseen
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
-        return ["exprs", "unseen"]
+        return ["exprs", "remainder", "unseen"]
 
     def __sklearn_clone__(self) -> Self:
         # Expressions are immutable, so the clone can share them.
@@ -92,28 +97,30 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Input, y: object = None) -> Self:
-        """Learn the statistics from `X`. `y` is ignored."""
-        table = Table.of(X)
-        frame = table.read(table.names)
-        fitted = fit(frame, self.exprs, unseen=self.unseen, progress=False)
-        replaced = steps.encoded_inputs(fitted).difference(fitted.outputs)
-        self._ends_ = _fit_ends(fitted, frame)
-        self._names_in_ = table.names
-        self._names_out_ = [
-            name for name in dict.fromkeys(table.names + fitted.outputs) if name not in replaced
-        ]
-        self.fitted_, self.n_features_in_ = fitted, len(table.names)
-        if table.has_names:
-            self.feature_names_in_ = np.array(table.names, object)
-        elif self._has_names:
-            del self.feature_names_in_
+    def fit(
+        self, X: Input, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn the statistics from `X`.
+
+        `y` is the `target`, and `sample_weight` the `weights`, that steps name and `X` lacks.
+        Weights that no step would use are an error. A `fold` that `X` lacks is dealt at random.
+        """
+        self._fit(Table.of(X), y, sample_weight)
         return self
+
+    def fit_transform(
+        self, X: Input, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Output:
+        """Fit, and transform the same rows. With dealt folds too, none sees its own target."""
+        table = Table.of(X).collected()
+        frame = self._fit(table, y, sample_weight)
+        assert isinstance(frame, pl.DataFrame)
+        return self._transformed(table, frame)
 
     def transform(self, X: Input) -> Output:
         """Apply the fit. The columns come in the order of `get_feature_names_out`."""
         check_is_fitted(self)
-        table = self._matched(X, self._names_in_)
+        table = self._matched(X, self._names_in_, self._unneeded_)
         if table.has_names != self._has_names:
             # These are scikit-learn's own words, which users' filters match.
             warnings.warn(
@@ -122,25 +129,28 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
                 else "X does not have valid feature names, but Transformer was fitted with them",
                 stacklevel=2,
             )
-        result = self.fitted_.transform(table.collect(self.fitted_.inputs))
-        return table.with_columns(result[self.fitted_.outputs], self._names_out_, self._kind(table))
+        folds = [name for name in self._folds_ if name in table.names]
+        return self._transformed(table, table.collect(dict.fromkeys(self.fitted_.inputs + folds)))
 
     def inverse_transform(self, X: Input) -> Output:
         """Return the input columns, in their original units where those can be recovered.
 
         A value that no input maps to, such as 1.1 after `quantile`, gives the nearest end of
-        the training values. An input that `cyclic` or one-hot bins replaced comes back missing.
+        the training values. An input that was left out comes back missing, unless it is the
+        category of a `onehot`.
         """
         check_is_fitted(self)
         table, fitted = self._matched(X, self._names_out_), self.fitted_
-        replaced = set(self._names_in_).difference(self._names_out_)
-        frame = table.collect(
-            dict.fromkeys(n for n in fitted.inputs + fitted.outputs if n not in replaced)
-        )
+        kept = set(self._names_out_)
+        frame = table.collect(dict.fromkeys(n for n in fitted.inputs + fitted.outputs if n in kept))
+        replaced = steps.encoded_inputs(fitted) - kept
         frame = frame.with_columns(steps.decoded(fitted, frame, name) for name in replaced)
-        result = fitted.inverse(self._reachable(frame))
-        written = result[[*replaced, *fitted.outputs]]
-        return table.with_columns(written, self._names_in_, self._kind(table))
+        result = fitted.inverse(self._ends_.reachable(fitted, frame) if self._ends_ else frame)
+        lost = [name for name in self._names_in_ if name not in kept and name not in replaced]
+        written = result[[*replaced, *fitted.outputs]].with_columns(
+            pl.lit(None, pl.Float64).alias(name) for name in lost
+        )
+        return table.with_columns(columns_of(written), self._names_in_, self._kind(table))
 
     def get_feature_names_out(
         self, input_features: Iterable[str] | None = None
@@ -180,11 +190,49 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _has_names(self) -> bool:
         return hasattr(self, "feature_names_in_")
 
-    def _matched(self, X: Input, names: list[str]) -> Table:
+    def _fit(self, table: Table, y: ArrayLike | None, sample_weight: ArrayLike | None) -> AnyFrame:
+        """Learn, and return the rows in Polars with any dealt folds."""
+        arguments.choice("unseen", self.unseen, get_args(Unseen))
+        arguments.choice("remainder", self.remainder, get_args(Remainder))
+        exprs, frame, beside = checked_exprs([self.exprs], {}), table.read(table.names), {}
+        if absent := guides.absent_guides(table.names, exprs):
+            frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+            beside = guides.supplied(absent, frame.height, {"target": y, "weights": sample_weight})
+        fitted = guides.fit_beside(frame, beside, exprs, self.unseen, self.remainder)
+        if sample_weight is not None:
+            guides.check_weights_are_used(fitted, absent)
+        if dealt := [beside[name] for name, role in absent.items() if role == "fold"]:
+            frame = frame.with_columns(dealt)
+        self._ends_ = Ends.of(fitted, frame)
+        self._folds_ = sorted(steps.guide_inputs(fitted, "fold").difference(absent))
+        self._name_columns(fitted, table.names)
+        self.fitted_, self.n_features_in_ = fitted, len(table.names)
+        if table.has_names:
+            self.feature_names_in_ = np.array(table.names, object)
+        elif self._has_names:
+            del self.feature_names_in_
+        return frame
+
+    def _name_columns(self, fitted: Fitted, names: list[str]) -> None:
+        if self.remainder == "drop":
+            left_out = set(names)
+        else:
+            only_guides = steps.guide_inputs(fitted, *get_args(Role)).difference(fitted.inputs)
+            left_out = (steps.encoded_inputs(fitted) | only_guides).difference(fitted.outputs)
+        passing = [name for name in names if name not in left_out]
+        self._names_in_, self._names_out_ = names, list(dict.fromkeys(passing + fitted.outputs))
+        self._unneeded_ = left_out.difference(fitted.inputs)
+
+    def _transformed(self, table: Table, frame: pl.DataFrame) -> Output:
+        result = columns_of(self.fitted_.transform(frame))
+        written = {name: result[name] for name in self.fitted_.outputs}
+        return table.with_columns(written, self._names_out_, self._kind(table))
+
+    def _matched(self, X: Input, names: list[str], unneeded: Collection[str] = ()) -> Table:
         """Find the columns by name if both sides have names, and otherwise by position."""
         table = Table.of(X).collected()
         present = set(table.names)
-        missing = [name for name in names if name not in present]
+        missing = [name for name in names if name not in present and name not in unneeded]
         if table.has_names and (self._has_names or not missing):
             raise_problems(missing, [])
             return table
@@ -194,16 +242,6 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
                 f"{len(names)} features as input"
             )
         return table.renamed(names)
-
-    def _reachable(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Move each value that has no inverse to the nearest end of the training outputs."""
-        if self._ends_ is None:
-            return frame
-        inverted, clipped = self.fitted_.inverse(frame, strict=False), self._ends_.transform(frame)
-        return frame.with_columns(
-            pl.when(inverted[name].is_null()).then(clipped[name]).otherwise(frame[name]).alias(name)
-            for name in self._ends_.outputs
-        )
 
     def _kind(self, table: Table) -> Kind:
         chosen = getattr(self, "_sklearn_output_config", {})
@@ -215,19 +253,3 @@ def _aliased(name: str, expr: Exprs) -> pl.Expr:
     if not isinstance(expr, pl.Expr):
         raise TypeError(f"`{name}` is neither an option nor an expression, got {expr!r}")
     return expr.alias(name)
-
-
-def _fit_ends(fitted: Fitted, frame: pl.DataFrame | pl.LazyFrame) -> Fitted | None:
-    """Fit a clip to the training range of each output that cannot invert every number."""
-    clips = []
-    for name, keys in steps.bounded_outputs(fitted).items():
-        clip = wrap(named(name)).scale.winsorize(quantiles=(0, 1))
-        clips.append(clip.over([named(key) for key in keys]) if keys else clip)
-    if not clips:
-        return None
-    outputs = (
-        fitted.transform(frame.lazy())
-        if isinstance(frame, pl.LazyFrame)
-        else fitted.transform(frame)
-    )
-    return fit(outputs, clips, unseen="global", progress=False)

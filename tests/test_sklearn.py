@@ -85,15 +85,31 @@ INAPPLICABLE = {
     "check_do_not_raise_errors_in_init_or_set_params": "it takes `**named_exprs` for one keyword",
     "check_estimators_overwrite_params": "it hashes pickles, which differ for a copied expression",
     "check_array_api_input": "Polars computes on the CPU, and not through the array API",
+    "check_sample_weight_equivalence_on_dense_data": "it fits one estimator with and without them",
 }
+# Weights that no step names are an error, so these checks get steps that name them.
+WEIGHT_CHECKS = [
+    "check_sample_weights_pandas_series",
+    "check_sample_weights_not_an_array",
+    "check_sample_weights_list",
+    "check_sample_weights_shape",
+    "check_sample_weights_not_overwritten",
+    "check_all_zero_sample_weights_error",
+]
+
+
+@pytest.mark.parametrize("check", WEIGHT_CHECKS)
+def test_checks_of_weights(check):
+    getattr(estimator_checks, check)("Transformer", Transformer(pl.all().scale.zscore(weights="w")))
 
 
 def test_estimator_checks():
+    expected = INAPPLICABLE | dict.fromkeys(WEIGHT_CHECKS, "no step names the weights")
     results = estimator_checks.check_estimator(
-        Transformer(ZSCORE), expected_failed_checks=INAPPLICABLE, on_skip=None
+        Transformer(ZSCORE), expected_failed_checks=expected, on_skip=None
     )
     assert len(results) > 40
-    assert {r["check_name"] for r in results if r["status"] != "passed"} <= INAPPLICABLE.keys()
+    assert {r["check_name"] for r in results if r["status"] != "passed"} <= expected.keys()
 
 
 def test_fitting_leaves_the_parameters_alone():

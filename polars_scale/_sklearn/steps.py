@@ -5,19 +5,24 @@ from collections.abc import Iterator
 import polars as pl
 
 from polars_scale._fitted.fitted import Fitted
-from polars_scale._plan.graph import Column, steps_behind
-from polars_scale._plan.inverse import invertible_steps
+from polars_scale._plan.graph import Column, inputs_behind, steps_behind
+from polars_scale._statistics.base import Role
 
-_ENCODERS = ("onehot", "cyclic")
-# No input maps to some values of these steps, such as a quantile's level above 1.
-_BOUNDED = ("quantile", "boxcox", "yeojohnson", "exp", "expm1")
+_ENCODERS = ("onehot", "cyclic", "spline")
 
 
 def encoded_inputs(fitted: Fitted) -> set[str]:
-    """Return the input columns that go into a `onehot` or `cyclic`, through any earlier steps."""
+    """Return the input columns that go into an encoder, through any earlier steps."""
     steps = steps_behind(fitted._outputs.values())
     encoded = (step.inputs[0] for step in steps if step.transform.name in _ENCODERS)
     return {name for column in encoded for name in _sources(column)}
+
+
+def guide_inputs(fitted: Fitted, *roles: Role) -> set[str]:
+    """Return the input columns behind the steps' guides of these roles."""
+    steps = steps_behind(fitted._outputs.values(), to_learn=True)
+    guides = (step.guides[role] for step in steps for role in roles if role in step.guides)
+    return set(inputs_behind(guides, to_learn=True))
 
 
 def _sources(column: Column) -> Iterator[str]:
@@ -48,14 +53,3 @@ def decoded(fitted: Fitted, frame: pl.DataFrame, name: str) -> pl.Series:
             found = categories.gather(weights.select(place).to_series()).alias(name)
             return found.cast(step.field.dtype) if step.field.dtype == pl.Enum else found
     return pl.repeat(None, frame.height, dtype=pl.Float64, eager=True).alias(name)
-
-
-def bounded_outputs(fitted: Fitted) -> dict[str, list[str]]:
-    """Return the outputs that cannot invert every number, each with its group keys."""
-    bounded = {}
-    for name, column in fitted._outputs.items():
-        steps = invertible_steps(column)
-        if any(step.transform.name in _BOUNDED for step in steps):
-            keys = (key.field.name for step in steps if step.groups for key in step.groups.keys)
-            bounded[name] = list(dict.fromkeys(keys))
-    return bounded

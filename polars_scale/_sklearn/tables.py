@@ -10,6 +10,9 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 
+from polars_scale._engines.polars.unstable import frame_of
+from polars_scale._scan.passes import columns_of
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -54,9 +57,12 @@ class Table:
         data = self.data
         if isinstance(data, pl.LazyFrame):
             return data.select(pl.nth(places[name]).alias(name) for name in names)
+        names = list(names)
         if isinstance(data, pl.DataFrame):
-            return pl.DataFrame({name: data.to_series(places[name]) for name in names})
-        return pl.DataFrame({name: _from_pandas(data.iloc[:, places[name]]) for name in names})
+            if names == self.names == data.columns:
+                return data
+            return frame_of([data.to_series(places[name]).alias(name) for name in names])
+        return _read_pandas(data, {name: places[name] for name in names})
 
     def collect(self, names: Iterable[str]) -> pl.DataFrame:
         frame = self.read(names)
@@ -67,33 +73,60 @@ class Table:
         data = self.data
         return replace(self, data=data.collect()) if isinstance(data, pl.LazyFrame) else self
 
-    def with_columns(self, new: pl.DataFrame, names: Sequence[str], kind: Kind) -> Output:
-        """Return the columns `names`: from `new` if it has them, and else as they were given."""
-        written = {column.name: column for column in new}
+    def with_columns(
+        self, written: dict[str, pl.Series], names: Sequence[str], kind: Kind
+    ) -> Output:
+        """Return the columns `names`: those that are `written`, and the rest as they were given."""
         if kind == self.kind == "pandas":
             return self._in_pandas(written, names)
-        untouched = self.collect(name for name in names if name not in written)
-        columns = {column.name: column for column in untouched} | written
+        columns = columns_of(self.collect(name for name in names if name not in written)) | written
         if kind == "pandas":
             return self._in_pandas(columns, names)
-        frame = pl.DataFrame([columns[name] for name in names])
+        frame = frame_of([columns[name] for name in names])
         return frame if kind == "polars" else _to_array(frame)
 
     def _in_pandas(self, written: dict[str, pl.Series], names: Sequence[str]) -> "pd.DataFrame":
         import pandas as pd
 
-        columns, index = {}, None
-        if isinstance(self.data, pd.DataFrame):
-            # Columns are lined up by their index, and the user's may have repeats.
-            given, index = self.data.reset_index(drop=True), self.data.index
-            columns = dict(given.set_axis(self.names, axis=1).items())
-        table = pd.DataFrame(
-            {
-                name: _to_pandas(written[name]) if name in written else columns[name]
-                for name in names
-            }
+        # pandas is slow for each column, so floats of one dtype go as one block.
+        floats: dict[type[pl.DataType], list[pl.Series]] = {pl.Float32: [], pl.Float64: []}
+        others = {}
+        for name in names:
+            if (column := written.get(name)) is None:
+                continue
+            if (block := floats.get(type(column.dtype))) is None:
+                others[name] = _to_pandas(column)
+            else:
+                block.append(column)
+        pieces = [pd.DataFrame(others)] if others else []
+        for frame in (frame_of(block) for block in floats.values() if block):
+            pieces.append(
+                pd.DataFrame(frame.to_numpy(writable=True), None, frame.columns, copy=False)
+            )
+        if not isinstance(self.data, pd.DataFrame):
+            return pd.concat(pieces, axis=1)[list(names)]
+        # Columns are lined up by their index, and the user's may have repeats.
+        given = self.data.reset_index(drop=True).set_axis(self.names, axis=1)
+        pieces.append(given[[name for name in names if name not in written]])
+        return pd.concat(pieces, axis=1)[list(names)].set_axis(self.data.index)
+
+
+def column_of(values: ArrayLike, argument: str, height: int) -> pl.Series:
+    """Convert one value for each row, such as `y`."""
+    if isinstance(values, pl.Series):
+        values = values.to_frame()
+    elif hasattr(values, "to_frame"):
+        values = values.to_frame("values")
+    elif not hasattr(values, "columns") and np.asarray(values).ndim < 2:
+        values = np.asarray(values).reshape(-1, 1)
+    table = Table.of(values)
+    frame = table.collect(table.names)
+    if frame.shape != (height, 1):
+        raise ValueError(
+            f"`{argument}` must have one value for each of the {height:,} rows of `X`, "
+            f"got the shape {frame.shape}"
         )
-        return table if index is None else table.set_axis(index)
+    return frame.to_series()
 
 
 def _numbered(count: int) -> list[str]:
@@ -117,6 +150,23 @@ def _from_values(values: "NDArray[np.object_] | pd.Series") -> pl.Series:
     except (pa.ArrowException, OverflowError):
         # The values share no dtype. They can pass through, and any step refuses them by name.
         return pl.Series(list(values), dtype=pl.Object)
+
+
+def _read_pandas(data: "pd.DataFrame", places: dict[str, int]) -> pl.DataFrame:
+    """Convert the columns at these places, and those of one NumPy dtype as one block."""
+    dtypes, columns = list(data.dtypes), {}
+    blocks: dict[object, list[str]] = {}
+    for name, place in places.items():
+        if isinstance(dtype := dtypes[place], np.dtype) and dtype.kind in "biuf":
+            blocks.setdefault(dtype, []).append(name)
+        else:
+            columns[name] = _from_pandas(data.iloc[:, place]).alias(name)
+    for names in blocks.values():
+        block = data.iloc[:, [places[name] for name in names]].to_numpy()
+        # Without a copy, a later change to the user's frame would show in the result.
+        for name, values in zip(names, np.array(block.T, order="C"), strict=True):
+            columns[name] = pl.Series(name, values, nan_to_null=True)
+    return frame_of([columns[name] for name in places])
 
 
 def _from_pandas(column: "pd.Series") -> pl.Series:
