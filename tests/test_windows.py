@@ -229,6 +229,11 @@ def test_rounding_noise_is_a_constant(kind, closed, dtype):
     assert set(series.scale.ewm_zscore(50)[2:]) == {0}
 
 
+@kinds
+def test_a_constant_whose_sum_overflows(kind):
+    assert rolling(kind, pl.Series([1.7e308] * 5), 3)[2:].to_list() == [ON_A_CONSTANT[kind]] * 3
+
+
 def test_a_small_spread_of_float32_is_real():
     series = pl.Series([1e7, 1e7 + 6, 1e7 + 3, 1e7], dtype=pl.Float32)
     assert series.scale.rolling_zscore(3).to_list() == [None, None, 0, -1]
@@ -330,6 +335,11 @@ def test_durations(window, dtype):
         0,
         None,
     ]
+
+
+def test_a_series_takes_its_times_as_a_series():
+    with pytest.raises(TypeError, match="`by` must be a Series"):
+        pl.Series([1, 2]).scale.rolling_rank("2d", by="t")
 
 
 def test_all_rows_so_far_may_span_centuries():

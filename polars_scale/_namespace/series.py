@@ -23,7 +23,9 @@ class SeriesScale(ScaleMethods[pl.Series, pl.DataFrame]):
         return self._many(transform, **guides).to_series()
 
     def _many(self, transform: AnyTransform, **guides: Guide) -> pl.DataFrame:
-        # A Series has no other columns, so its weights, target or times are Series too.
+        for role, guide in guides.items():
+            if isinstance(guide, str):
+                raise TypeError(f"beside a Series, `{role}` must be a Series too, got {guide!r}")
         given = {
             role: guide.alias(f"{self._series.name} {role}")
             for role, guide in guides.items()

@@ -112,8 +112,8 @@ class WindowMoments(WindowStatistic[Moments]):
             return _whole_moments(x, reach, ends, std)
         quick = Rolling("mean", x.usable, reach)
         mean = _refreshed(quick, x, reach, std, maximum(-low.base, high.base))
-        # A sum rounds, so a constant's mean needs clipping to come out exact.
-        mean = mean.clip(low.base, high.base)
+        # A sum rounds and may overflow, but a constant's mean must come out exact.
+        mean = where(low.base.eq(high.base), low.base, mean.clip(low.base, high.base))
         mean = _if_squarable(x, mean, high - low, x.field.noise(low, high))
         doubt = _is_doubtful(x, std)
         return Shortcut(count, ExactValue(mean), std, low, high, quick, doubt, reach.by)
