@@ -15,6 +15,8 @@ def from_version_1(document: Document) -> None:
 
 
 def _complete(transform: str, statistics: Statistics) -> None:
+    if "categories" in statistics:
+        statistics["counts"] = {"columns": []}
     if "known" in statistics:
         flags = statistics.pop("known")
         statistics["count"] = (

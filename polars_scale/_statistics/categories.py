@@ -1,5 +1,6 @@
 """The distinct values of a column, and the distinct keys of groups."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -28,6 +29,11 @@ def distinct_rows(pile: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(pile).unique().sort(pl.all(), nulls_last=True)
 
 
+def _as_strings(labels: pl.DataFrame) -> pl.DataFrame:
+    # Kept as a Categorical, they would be tied to the user's own categories.
+    return labels.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
+
+
 class Distinct(Aggregator[list[pl.DataFrame]]):
     """The distinct rows of some columns, named by position, in pieces that may overlap."""
 
@@ -35,9 +41,7 @@ class Distinct(Aggregator[list[pl.DataFrame]]):
         return True
 
     def summarise(self, rows: Rows) -> list[pl.DataFrame]:
-        found = collect(rows.frame.lazy().unique(), rows.height)
-        # Kept as a Categorical, keys would be tied to the user's own categories.
-        return [found.with_columns((cs.categorical() | cs.enum()).cast(pl.String))]
+        return [_as_strings(collect(rows.frame.lazy().unique(), rows.height))]
 
     def merge(self, first: list[pl.DataFrame], second: list[pl.DataFrame]) -> list[pl.DataFrame]:
         # Waiting until the new pieces outweigh the first keeps the total work linear.
@@ -48,26 +52,31 @@ class Distinct(Aggregator[list[pl.DataFrame]]):
 
 
 @dataclass(frozen=True)
-class _FewDistinct(Distinct):
-    """Stops as soon as there are more values than a one-hot may have columns."""
+class _FewCategories(Aggregator[pl.DataFrame]):
+    """The rows of each value. It stops once there are more than a one-hot may have columns."""
 
     name: str
 
-    def summarise(self, rows: Rows) -> list[pl.DataFrame]:
-        return self.within_limit(super().summarise(rows))
+    def wants_raw(self, column: int) -> bool:
+        return True
 
-    def merge(self, first: list[pl.DataFrame], second: list[pl.DataFrame]) -> list[pl.DataFrame]:
-        return self.within_limit(super().merge(first, second))
+    def summarise(self, rows: Rows) -> pl.DataFrame:
+        query = rows.frame.lazy().group_by("0").agg(rows=pl.len().cast(pl.Int64))
+        return self._within_limit(_as_strings(collect(query, rows.height)).drop_nulls().drop_nans())
 
-    def within_limit(self, pile: list[pl.DataFrame]) -> list[pl.DataFrame]:
-        count = pile[0].drop_nulls().drop_nans().height
-        check_column_count(count, f"onehot of column {self.name!r}", at_least=True)
-        return pile
+    def merge(self, first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+        return self._within_limit(pl.concat([first, second]).group_by("0").sum())
+
+    def _within_limit(self, counts: pl.DataFrame) -> pl.DataFrame:
+        check_column_count(counts.height, f"onehot of column {self.name!r}", at_least=True)
+        return counts
 
 
 @dataclass(eq=False)
 class Categories(Record):
     categories: pl.Series
+    counts: pl.DataFrame = dataclasses.field(default_factory=pl.DataFrame)
+    """The `rows` of each category. It is empty where they are unknown, as in format 1."""
 
 
 @dataclass(frozen=True)
@@ -89,19 +98,33 @@ class SortedCategories(Mergeable[Categories]):
         )
 
     def learn(self, field: Field, shape: Shape) -> Learning[Categories]:
-        return _of_pile(field, (yield from summary_of(_FewDistinct(field.name))))
+        return _in_order((yield from summary_of(_FewCategories(field.name))))
 
     def known(self, stats: Categories) -> Flags:
         return np.ones(1, bool)
 
     def combine(self, field: Field, old: Categories, new: Categories) -> Categories:
-        return _of_pile(field, [stats.categories.to_frame("0") for stats in (old, new)])
+        is_counted = old.counts.height == len(old.categories)
+        first, second = (
+            stats.categories.to_frame("0").with_columns(
+                rows=stats.counts.get_column("rows")
+                if is_counted and stats.counts.width
+                else pl.lit(0, pl.Int64)
+            )
+            for stats in (old, new)
+        )
+        both = _in_order(_FewCategories(field.name).merge(first, second))
+        return both if is_counted else Categories(both.categories)
 
     def validate(self, stats: Categories) -> None:
         if stats.categories.has_nulls() or not stats.categories.is_unique().all():
             raise ValueError("'categories' are repeated or null")
+        if counts := stats.counts.get_columns():
+            is_sound = stats.counts.schema == {"rows": pl.Int64} and not counts[0].has_nulls()
+            if not (is_sound and len(counts[0]) == len(stats.categories) and (counts[0] > 0).all()):
+                raise ValueError("'counts' does not give the rows of each category")
 
 
-def _of_pile(field: Field, pile: list[pl.DataFrame]) -> Categories:
-    (found,) = _FewDistinct(field.name).within_limit([distinct_rows(pile).drop_nulls().drop_nans()])
-    return Categories(found.to_series())
+def _in_order(counts: pl.DataFrame) -> Categories:
+    counts = counts.sort("0")
+    return Categories(counts["0"], counts.select("rows"))
