@@ -82,7 +82,8 @@ def problem(shape, rows, seed):
 
 @pytest.mark.parametrize("shape", ["noise", "rare", "step", "wave", "outliers", "offset"])
 @pytest.mark.parametrize(
-    ("rows", "count", "min_share"), [(700, 2, 0.05), (3000, 10, 0), (20_000, 5, 0.05)]
+    ("rows", "count", "min_share"),
+    [(900, 10, 0.2), (2500, 2, 0.05), (3000, 10, 0), (20_000, 5, 0.05)],
 )
 def test_no_worse_than_a_tree(shape, rows, count, min_share):
     values, targets = problem(shape, rows, 3)

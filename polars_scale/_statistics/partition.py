@@ -38,13 +38,14 @@ class Partition:
     min_share: float
 
     @property
-    def grid(self) -> int:
-        """The cells that the bins are chosen from. With no more rows, every split is tried."""
-        return FINE_GRID if self.min_share < _SMALL_SHARE and not self.monotone else _GRID
+    def most_cells(self) -> int:
+        """How many cells `best` solves quickly. With no more rows, every split is tried."""
+        return _GRID if self.monotone else FINE_GRID
 
     def search(self, extremes: Array) -> Search:
         """Find the bins of the values between these two."""
-        cells = yield from _grid(extremes, self.grid)
+        steps = self.most_cells if self.min_share < _SMALL_SHARE else _GRID
+        cells = yield from _grid(extremes, steps)
         firsts = self.best(cells)
         signs = _trends(cells.joined(firsts))
         for turn in range(_MOST_ROUNDS):

@@ -238,7 +238,7 @@ class TargetEdges(EdgeStatistic):
             return Cells(*[np.zeros(1, rows.values.dtype)] * 2, *np.zeros((3, 1)))
         extremes = rows.extremes()
         cells = rows.cells(extremes)
-        if rows.height <= self._partition.grid:
+        if rows.height <= self._partition.most_cells:
             cells = cells.gathered(cells.low)
             return cells.joined(self._partition.best(cells))
         search = self._partition.search(extremes.values)
