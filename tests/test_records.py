@@ -110,6 +110,39 @@ def test_keys_of_any_dtype_find_their_groups():
         assert_agrees(ps.fit(frame, c("x").scale.zscore().over(keys)), frame)
 
 
+def test_categories_and_folds():
+    train = pl.DataFrame({"k": [*"aaabbbcc", None, "d"], "y": [0, 1, 1, 0, 0, 1, 1, 0, 1, 0]})
+    train = train.with_row_index("row").with_columns(g=c("row") // 6)
+    steps = ["lump(keep=2)", "ordinal(strict=False)", "frequency()", "impute('mode')", "woe('y')"]
+    steps += ["target_encode('y', fold='row')", "lump(min_count=2).scale.onehot()"]
+    new = train.with_columns(c("k").replace("d", "new"), c("row").replace(2, None))
+    for step in steps:
+        for expr in (build(step, "k"), build(step, "k").over("g")):
+            fitted = ps.fit(train, expr)
+            assert_agrees(fitted, new)
+            assert_agrees(fitted, new.drop("row", "y"))
+
+
+def test_an_array_is_a_list():
+    frame = pl.DataFrame(
+        {"x": pl.Series([[1, 2], [3, None], [7, 9], None], dtype=pl.Array(int, 2))}
+    )
+    fitted = ps.fit(frame, c("x").scale.minmax())
+    assert_agrees(fitted, frame)
+    assert fitted.transform_record({"x": np.array([2.5, 9])}) == {"x": [0.25, 1.0]}
+    with pytest.raises(ps.DataError, match=r"'x' .* a list of 2 items"):
+        fitted.transform_record({"x": [1]})
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe"])
+def test_local_times_of_any_century(zone):
+    instants = [
+        dt.datetime(year, month, 1) for year in (1800, 2024, 2099, 2150) for month in (1, 7)
+    ]
+    frame = pl.DataFrame({"x": pl.Series(instants).dt.convert_time_zone(zone)})
+    assert_agrees(ps.fit(frame, c("x").scale.cyclic("day"), c("x").dt.week()), frame)
+
+
 def test_json_text_gives_the_rows_of_its_frame():
     frame = awkward_frame().select("day", "naive", "fine", "zoned", "span", "clock", "size", "pair")
     frame = frame.with_columns(pair=pl.struct(a=pl.lit(1.5)), cents=pl.lit(Decimal("19.99")))

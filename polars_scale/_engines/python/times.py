@@ -14,7 +14,8 @@ MICROSECOND = dt.timedelta(microseconds=1)
 _EPOCH_DAY = EPOCH.toordinal()
 # The calendar repeats after 400 years, which brings any day within Python's range.
 _CYCLE_DAYS, _CYCLE_YEARS = 146_097, 400
-_MOST_SECONDS = 60_000_000_000
+# Python has no zones before the year 1, and Polars keeps the last offset of 2099 from then on.
+_FIRST_SECOND, _LAST_SECOND = -60_000_000_000, 4_102_444_800
 
 _PARTS: dict[str, Callable[[dt.date], int]] = {
     "year": lambda day: day.year,
@@ -42,7 +43,7 @@ def wall_time(zone: str, dtype: pl.DataType) -> Callable[[int], int]:
     local, per_second = ZoneInfo(zone), 10**9 // dtypes.tick(dtype)
 
     def shifted(ticks: int) -> int:
-        seconds = min(max(ticks // per_second, -_MOST_SECONDS), _MOST_SECONDS)
+        seconds = min(max(ticks // per_second, _FIRST_SECOND), _LAST_SECOND)
         offset = (UTC_EPOCH + dt.timedelta(0, seconds)).astimezone(local).utcoffset()
         assert offset is not None
         return ticks + int(offset.total_seconds()) * per_second

@@ -8,6 +8,8 @@ from polars_scale._core.arrays import Floats, Integers
 from polars_scale._fitted.check.reference import Numbers
 
 _SAMPLE = 4_096
+# The spread of a smaller group is so often near 0 that it would swamp the figures.
+_LEAST_GROUP = 10
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 # A little beyond the quartiles, so that a tie goes to the wider pair.
 _QUARTILES = (0.2499, 0.7501)
@@ -16,17 +18,18 @@ _QUARTILES = (0.2499, 0.7501)
 class Figures:
     """Measures new values as training was: by moments, by two quantiles, or by the range."""
 
-    def __init__(self, known: Numbers, usual: int) -> None:
-        """Take the levels of the quantiles from group `usual`."""
+    def __init__(self, known: Numbers, counts: Floats) -> None:
         self._known, self._levels = known, [0.0, 1.0]
         if known.moments:
             self._centre, self._unit = known.moments
         else:
-            levels = np.array([level[usual] for level, _ in known.quantiles])
+            levels = np.array([level[counts.argmax()] for level, _ in known.quantiles])
             pair = abs(levels[:, None] - _QUARTILES).argmin(axis=0)
             low, high = (known.quantiles[i][1] for i in pair)
             self._centre, self._unit = low / 2 + high / 2, high - low
             self._levels = levels[pair].tolist()
+        if len(counts) > 1:
+            self._unit = np.where(counts >= _LEAST_GROUP, self._unit, np.nan)
         self._count, self._mean, self._squares = 0, 0.0, 0.0
         self._keys, self._kept = np.zeros(0, np.uint64), np.zeros(0)
 

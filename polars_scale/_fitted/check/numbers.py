@@ -91,7 +91,7 @@ class Distribution(Watch):
         self._rounding = max(4 * dtypes.epsilon(step.field.dtype), 1e-12)
         self._lines = list(self._make_lines())
         self._tails = Tails(known, self._counts)
-        self._figures = Figures(known, int(counts.argmax()))
+        self._figures = Figures(known, counts)
         self._clipped = None
         if known.moments and known.extremes:
             self._clipped = _Clipped(known.moments, known.extremes, self._rounding)

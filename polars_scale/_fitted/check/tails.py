@@ -52,7 +52,7 @@ class Tails:
     def sentence(self, count: float, trained: float | None) -> str | None:
         """Judge so many new values, each against a group of `trained` rows."""
         # A few rows easily miss a rare kind of value that training had, which no tail foretells.
-        if count < max(100, min((trained or math.inf) / 5, 1_000)):
+        if count < max(500, min((trained or math.inf) / 5, 1_000)):
             return None
         if not self._ends or not all(map(len, self._greatest)):
             return None
