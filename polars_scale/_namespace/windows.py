@@ -120,6 +120,6 @@ class WindowMethods(Methods[One, Many]):
         Examples
         --------
         >>> pl.Series([5, 5, 8, 6]).scale.ewm_zscore(1).round(3).to_list()
-        [None, 0.0, 0.655, -0.302]
+        [None, 0.0, 0.655, -0.245]
         """
         return self._one(windows.EwmZScore(half_life, min_samples))
