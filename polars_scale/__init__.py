@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from polars_scale._fitted.api import fit, fit_transform, load
     from polars_scale._fitted.fitted import Fitted
     from polars_scale._namespace.across import interact, normalize_rows, polynomial
-    from polars_scale._namespace.expr import ScaleExpr, col, wrap
+    from polars_scale._namespace.expr import ScaleExpr, col, shared, wrap
     from polars_scale._select.api import (
         score_features,
         select_from_model,
@@ -42,6 +42,7 @@ __all__ = [
     "select_recursive",
     "select_stepwise",
     "select_univariate",
+    "shared",
     "wrap",
 ]
 
@@ -49,7 +50,7 @@ __all__ = [
 _HOMES = {
     "_core.errors": ("DataError",),
     "_namespace.across": ("interact", "normalize_rows", "polynomial"),
-    "_namespace.expr": ("ScaleExpr", "col", "wrap"),
+    "_namespace.expr": ("ScaleExpr", "col", "shared", "wrap"),
     "_fitted.api": ("fit", "fit_transform", "load"),
     "_fitted.fitted": ("Fitted",),
     "_select.api": (

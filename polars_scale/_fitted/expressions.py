@@ -1,39 +1,77 @@
 """A fit's outputs and their inverses as free expressions."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_scale._core import arguments
 from polars_scale._core.dtypes import FLOAT64
-from polars_scale._engines.polars.free import free_expression
+from polars_scale._engines.polars.free import free_expression, free_expressions
+from polars_scale._engines.polars.rows import normalized_rows
 from polars_scale._engines.polars.scopes import named
 from polars_scale._engines.polars.unstable import Typed, with_dtypes
 from polars_scale._formula.nodes import Node
 from polars_scale._formula.operand import Field
-from polars_scale._namespace.hooks import for_each_column
+from polars_scale._namespace.columns import as_long_as, for_each_column
 from polars_scale._plan.formulas import Formulas
 from polars_scale._plan.graph import Column, Origin, Step, inputs_behind, steps_behind
-from polars_scale._plan.inverse import inverted, invertible_steps, key_names
+from polars_scale._plan.inverse import inverted, invertible_steps, key_names, taken_as
+from polars_scale._transforms.products import NormalizeRows
+
+Schema: TypeAlias = dict[str, pl.DataType]
+
+# A struct needs a field, and a constant output reads no column.
+_PLACEHOLDER = "__polars_scale_"
 
 
 class _Family:
-    """Outputs with the same inputs, whose steps are built once for them all."""
+    """The outputs of one step, whose expressions are built together."""
 
-    def __init__(self, inputs: Mapping[str, pl.DataType], unseen: str) -> None:
-        self._inputs, self._unseen = inputs, unseen
-        self._latest: tuple[object, Formulas] | None = None
+    def __init__(self, first: Column, unseen: str) -> None:
+        self._unseen, self._columns = unseen, list[Column]()
+        self._probe = _probe(inputs_behind([first]), _folds(steps_behind([first])))
+        self._latest: tuple[pl.DataType, list[pl.Expr]] | None = None
 
     def expression(self, name: str, column: Column) -> pl.Expr:
-        def build(found: list[Typed]) -> pl.Expr:
-            schema = {name: dtype for name, (_, dtype) in zip(self._inputs, found, strict=True)}
-            latest = self._latest
-            if latest is None or latest[0] != schema:
-                latest = self._latest = schema, Formulas(schema, self._unseen)
-            exprs: dict[Hashable, pl.Expr] = {name: named(name) for name in schema}
-            return free_expression(latest[1].of(column), exprs).alias(name)
+        position = len(self._columns)
+        self._columns.append(column)
 
-        return with_dtypes([named(source) for source in self._inputs], build).alias(name)
+        def build(found: list[Typed]) -> pl.Expr:
+            latest, (_, dtype) = self._latest, found[0]
+            if latest is None or latest[0] != dtype:
+                latest = self._latest = dtype, self._built(_schema_of(dtype))
+            return latest[1][position].alias(name)
+
+        return with_dtypes([self._probe], build).alias(name)
+
+    def _built(self, schema: Schema) -> list[pl.Expr]:
+        formulas = Formulas(schema, self._unseen)
+        exprs: dict[Hashable, pl.Expr] = {name: named(name) for name in schema}
+        results, step = [formulas.of(column) for column in self._columns], self._columns[0].step
+        if step is None or not isinstance(step.transform, NormalizeRows):
+            return free_expressions(results, exprs)
+        values = [free_expression(formulas.of(c).cast(FLOAT64), exprs) for c in step.inputs]
+        origins = (output.origin for output in step.outputs)
+        found = dict(zip(origins, normalized_rows(step.transform, values), strict=True))
+        return [found[c.origin].cast(r.dtype) for c, r in zip(self._columns, results, strict=True)]
+
+
+def _folds(steps: Iterable[Step]) -> list[Column]:
+    return [step.guides["fold"] for step in steps if "fold" in step.guides]
+
+
+def _probe(names: Collection[str], folds: Sequence[Column]) -> pl.Expr:
+    """Return a struct of these columns, and of those behind the folds that the frame has."""
+    optional = [name for name in inputs_behind(folds) if name not in names]
+    found = [cs.by_name(optional, require_all=False).as_expr()] if optional else []
+    return pl.struct(pl.lit(0).alias(_PLACEHOLDER), *map(named, names), *found)
+
+
+def _schema_of(probe: pl.DataType) -> Schema:
+    assert isinstance(probe, pl.Struct)
+    return dict(list(pl.Schema(probe.to_schema()).items())[1:])
 
 
 def output_exprs(outputs: Mapping[str, Column], unseen: str) -> list[pl.Expr]:
@@ -41,8 +79,7 @@ def output_exprs(outputs: Mapping[str, Column], unseen: str) -> list[pl.Expr]:
     exprs = []
     for name, column in outputs.items():
         if (source := column.step or column.origin) not in families:
-            folds = [s.guides["fold"] for s in steps_behind([column]) if "fold" in s.guides]
-            families[source] = _Family(inputs_behind([column, *folds]), unseen)
+            families[source] = _Family(column, unseen)
         exprs.append(families[source].expression(name, column))
     return exprs
 
@@ -54,13 +91,14 @@ def inverse_expr(
     steps = invertible_steps(_output(outputs, name))
     if not steps:
         raise ValueError(
-            f"output {name!r} has no inverse: bins and multi-column outputs lose the original"
+            f"output {name!r} has no inverse: bins and multi-column outputs lose the original, "
+            "and a plain operation after the last step is not undone"
         )
 
     def undo(formulas: Formulas, given: Node) -> Node:
         return inverted(formulas, steps, given, name, strict=strict)
 
-    return _on_each(values, FLOAT64, key_names(steps, outputs), unseen, undo)
+    return _on_each(values, taken_as(outputs[name]), key_names(steps, outputs), [], unseen, undo)
 
 
 def transform_expr(
@@ -81,7 +119,7 @@ def transform_expr(
     def apply(formulas: Formulas, given: Node) -> Node:
         return formulas.on(start, given, outputs[name], steps)
 
-    return _on_each(values, start.dtype, fields, unseen, apply)
+    return _on_each(values, start.dtype, fields, _folds(steps), unseen, apply)
 
 
 def _output(outputs: Mapping[str, Column], name: str) -> Column:
@@ -96,26 +134,31 @@ def _on_each(
     values: pl.Expr,
     dtype: pl.DataType,
     keys: Mapping[Origin, Field],
+    folds: Sequence[Column],
     unseen: str,
     formula: Callable[[Formulas, Node], Node],
 ) -> pl.Expr:
-    """Apply a formula to each column of `values`, with group keys from the frame."""
-    names: Sequence[str] = [key.name for key in keys.values()]
+    """Apply a formula to each column of `values`, with group keys and folds from the frame."""
+    probe = _probe(dict.fromkeys(key.name for key in keys.values()), folds)
 
     def for_column(column: pl.Expr, field: Field) -> pl.Expr:
         def build(found: list[Typed]) -> pl.Expr:
-            schema = {name: dtype for name, (_, dtype) in zip(names, found[1:], strict=True)}
+            schema = _schema_of(found[0][1])
+            names = list(schema)
             # The values may have the name of a key, and still be another column.
             own = field.name + " " * max(map(len, names)) if field.name in names else field.name
             schema[own] = field.dtype
             sources = Formulas(schema, unseen)
             given = {origin: sources.source(key.name, key.dtype) for origin, key in keys.items()}
-            result = formula(
-                Formulas(schema, unseen, dict(given.items())), sources.source(own, dtype)
-            )
+            formulas = Formulas(schema, unseen, dict(given.items()))
+            for fold in folds:
+                if inputs_behind([fold]).keys() <= schema.keys():
+                    formulas.of(fold)
+            result = formula(formulas, sources.source(own, dtype))
             exprs: dict[Hashable, pl.Expr] = {**{name: named(name) for name in names}, own: column}
-            return free_expression(result, exprs).alias(field.name)
+            whole = free_expression(result, exprs)
+            return as_long_as([column, *map(named, names)], [whole])[0].alias(field.name)
 
-        return with_dtypes([column, *map(named, names)], build)
+        return with_dtypes([probe], build)
 
     return for_each_column(values, for_column)

@@ -1,7 +1,6 @@
 """The expression that `.scale` methods return, and the namespaces that make it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from html import escape
 from typing import Any, TypeAlias
 
@@ -57,7 +56,10 @@ class ScaleExpr(pl.Expr):
         }
         if keys and is_plain:
             return built(Over(self, keys))
-        return wrap(_plain(_without_keys(self, keys)).over(keys or None, **options))
+        order = options.get("order_by")
+        left_out = (*keys, *as_exprs([] if order is None else [order]))
+        inner = hooks.within(self, hooks.Setting(left_out)) if self._recipe else _plain(self)
+        return wrap(inner.over(keys or None, **options))
 
     def __str__(self) -> str:
         return _spelt(self)
@@ -108,20 +110,7 @@ class ExprScale(ScaleMethods[ScaleExpr, ScaleExpr]):
 
 def built(recipe: Recipe) -> ScaleExpr:
     """Return the expression that a recipe describes."""
-    if isinstance(recipe, Apply):
-        native = hooks.applied(recipe)
-    elif isinstance(recipe, Over):
-        native = _plain(_without_keys(recipe.expr, recipe.keys)).over(recipe.keys)
-        if recipe_of(recipe.expr):
-            native = unstable.with_dtypes([native], hooks.Hook(recipe, lambda found: found[0][0]))
-    elif isinstance(recipe, Shared):
-        raise NotImplementedError
-    elif recipe.alias is not None:
-        native = _plain(recipe.expr).alias(recipe.alias)
-    else:
-        names = _plain(recipe.expr).name
-        native = names.prefix(recipe.prefix) if recipe.prefix else names.suffix(recipe.suffix)
-    expr = unstable.recast(native, ScaleExpr)
+    expr = unstable.recast(hooks.native(recipe), ScaleExpr)
     # Renaming or grouping a plain expression leaves it plain.
     expr._recipe = recipe if isinstance(recipe, Apply) or recipe_of(recipe.expr) else None
     return expr
@@ -129,23 +118,6 @@ def built(recipe: Recipe) -> ScaleExpr:
 
 def _plain(expr: pl.Expr) -> pl.Expr:
     return unstable.recast(expr, pl.Expr)
-
-
-def _without_keys(expr: pl.Expr, keys: Iterable[pl.Expr]) -> pl.Expr:
-    """Build the same steps on selections that leave the keys out."""
-    recipe, keys = recipe_of(expr), list(keys)
-    if recipe is None:
-        return expr
-    if not isinstance(recipe, Apply):
-        return built(replace(recipe, expr=_without_keys(recipe.expr, keys)))
-    sides = tuple(
-        tuple(
-            _without_keys(e, keys) if recipe_of(e) else hooks.without(e, keys, "group key")
-            for e in side
-        )
-        for side in recipe.sides
-    )
-    return built(replace(recipe, sides=sides))
 
 
 def _spelt(expr: pl.Expr) -> str:
@@ -166,6 +138,28 @@ def _spelt(expr: pl.Expr) -> str:
     if recipe.alias is not None:
         method, text = "alias", recipe.alias
     return f"{_spelt(recipe.expr)}.{method}({text!r})"
+
+
+def shared(expr: pl.Expr) -> ScaleExpr:
+    """Make each step that learns pool all the columns of its selection, to give them one scale.
+
+    It suits prices and their lags, whose differences separate scales would distort. It combines
+    with `over`, before or after. Inline, each output reads all the columns, so for dozens of
+    them `ps.fit_transform` is far quicker.
+
+    Examples
+    --------
+    >>> frame = pl.DataFrame({"price": [10, 20], "lag": [0, 10]})
+    >>> frame.select(ps.shared(pl.all().scale.minmax())).rows()
+    [(0.5, 0.0), (1.0, 0.5)]
+    """
+    if not isinstance(expr, pl.Expr) or recipe_of(expr) is None or hooks.hides_steps(expr):
+        raise TypeError(
+            f"`expr` must be an unbroken chain of .scale steps, as in "
+            f"ps.shared(pl.all().scale.zscore()), got {expr!r}; put other methods before the "
+            "first step or outside ps.shared"
+        )
+    return built(Shared(expr))
 
 
 def wrap(expr: pl.Expr) -> ScaleExpr:

@@ -1,29 +1,37 @@
 """Choosing an inline expression at plan time, once its columns and their dtypes are known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple
 
 import polars as pl
-import polars.selectors as cs
 
-from polars_scale._engines.polars.inline import inline_expression
-from polars_scale._engines.polars.unstable import Typed, struct_inputs, with_dtypes
-from polars_scale._formula.nodes import Input, Node
-from polars_scale._formula.operand import Field
-from polars_scale._plan.graph import Column, Origin, steps_behind
-from polars_scale._plan.inline import inline_formulas
-from polars_scale._plan.planner import Context, Planner, refuse_if_named
-from polars_scale._plan.recipe import Apply, Recipe, Rename, recipe_of
-from polars_scale._transforms.base import check_names
+from polars_scale._core.limits import check_column_count
+from polars_scale._engines.polars import unstable
+from polars_scale._engines.polars.chains import Chains, borrows_spread
+from polars_scale._engines.polars.limits import within_edge_limit
+from polars_scale._engines.polars.unstable import Typed, with_dtypes
+from polars_scale._namespace.columns import (
+    Named,
+    as_long_as,
+    for_each_column,
+    side_by_side,
+    unpacked,
+    with_names,
+    with_schema,
+    without,
+)
+from polars_scale._plan.graph import Column
+from polars_scale._plan.planner import Context, Planner
+from polars_scale._plan.recipe import Apply, Recipe, Rename, Shared, recipe_of
+from polars_scale._plan.trees import Lendable
+from polars_scale._transforms.base import OneToOne, check_names
 
-Named: TypeAlias = tuple[pl.Expr, Field]
-
-_FAN_OUT = 32
+__all__ = ["Hook", "for_each_column", "native", "side_by_side"]
 
 
 @dataclass(frozen=True)
-class Hook:
+class Hook(Lendable):
     """The callback at the top of every `.scale` expression, by which `ps.fit` finds its recipe."""
 
     recipe: Recipe
@@ -33,102 +41,138 @@ class Hook:
         return self.build(found)
 
 
-def applied(recipe: Apply) -> pl.Expr:
-    """Return the native expression of a step, and of the chain before it."""
-    guides = list(recipe.guides.values())
+class Setting(NamedTuple):
+    """What the calls around an expression say of its steps."""
+
+    keys: tuple[pl.Expr, ...] = ()
+    guides: tuple[pl.Expr, ...] = ()
+    """Those of later steps, which a selector leaves out as it does the keys."""
+    is_shared: bool = False
+    groups_itself: bool = False
+    """Whether each step applies the keys itself, to see all rows, as no `over` will follow."""
+
+
+def native(recipe: Recipe, setting: Setting = Setting()) -> pl.Expr:  # noqa: B008
+    """Return the Polars expression that a recipe describes."""
+    if isinstance(recipe, Apply):
+        return _applied(recipe, setting)
+    if isinstance(recipe, Rename):
+        inner = within(recipe.expr, setting)
+        if recipe.alias is not None:
+            return inner.alias(recipe.alias)
+        return (
+            inner.name.prefix(recipe.prefix) if recipe.prefix else inner.name.suffix(recipe.suffix)
+        )
+    if isinstance(recipe, Shared):
+        inner = within(recipe.expr, setting._replace(is_shared=True))
+    elif recipe_of(recipe.expr) is None:
+        return within(recipe.expr, setting).over(recipe.keys)
+    else:
+        recipes = map(recipe_of, _behind(recipe.expr))
+        transforms = [each.transform for each in recipes if isinstance(each, Apply)]
+        groups_itself = setting.groups_itself or any(map(borrows_spread, transforms))
+        keys = (*setting.keys, *recipe.keys)
+        inner = within(recipe.expr, setting._replace(keys=keys, groups_itself=groups_itself))
+        inner = inner if groups_itself else inner.over(recipe.keys)
+        inner = within_edge_limit(inner, recipe.keys, transforms)
+    return with_dtypes([inner], Hook(recipe, _only))
+
+
+def within(expr: pl.Expr, setting: Setting) -> pl.Expr:
+    """Return an expression as it is inside the calls that the setting stands for."""
+    if not (setting.keys or setting.guides or setting.is_shared):
+        return unstable.recast(expr, pl.Expr)
+    if recipe := recipe_of(expr):
+        return native(recipe, setting)
+    kept = without(unstable.recast(expr, pl.Expr), setting.keys, setting.guides)
+    return _by_keys(kept, setting) if not expr.meta.is_column_selection() else kept
+
+
+def _by_keys(expr: pl.Expr, setting: Setting) -> pl.Expr:
+    return expr.over(setting.keys) if setting.groups_itself else expr
+
+
+def _only(found: list[Typed]) -> pl.Expr:
+    return found[0][0]
+
+
+def hides_steps(expr: pl.Expr) -> bool:
+    """Tell whether a step lies under a plain method, where it cannot be built anew."""
+    return any(unstable.has_hook(each) for each in _behind(expr) if recipe_of(each) is None)
+
+
+def _behind(expr: pl.Expr) -> Iterator[pl.Expr]:
+    """Yield an expression and the inputs of all its steps."""
+    pending = [expr]
+    while pending:
+        yield (latest := pending.pop())
+        if isinstance(recipe := recipe_of(latest), Apply):
+            pending += [each for side in recipe.sides for each in side]
+        elif recipe:
+            pending.append(recipe.expr)
+
+
+def _applied(recipe: Apply, setting: Setting) -> pl.Expr:
+    """Return the expression of a step, and of the chain before it."""
+    chain, roots = _chain(recipe)
+    guides = [guide for step in chain for guide in step.guides.values()]
+    inner = setting._replace(guides=(*setting.guides, *guides))
+    plain = Setting(setting.keys, groups_itself=True) if setting.groups_itself else Setting()
+    keys = setting.keys if setting.groups_itself else ()
+    sources = [within(root, inner) for root in roots]
+    sources += [g if g.meta.is_column_selection() else within(g, plain) for g in guides]
+    compiler = _Compiler(recipe, [*roots, *guides], keys, setting)
+    is_each_apart = all(isinstance(step.transform, OneToOne) for step in chain)
+    if is_each_apart and not (setting.is_shared or keys):
+        return with_dtypes(sources, Hook(recipe, compiler.of_each))
+    return with_dtypes([*map(pl.struct, (*sources, *keys))], Hook(recipe, compiler.of_all))
+
+
+def _chain(recipe: Apply) -> tuple[list[Apply], list[pl.Expr]]:
+    """Return the steps that are planned together, from the last, and their inputs."""
     if recipe.transform.reads_across:
-        roots = [expr for side in recipe.sides for expr in side]
-
-        def of_all(found: list[Typed]) -> pl.Expr:
-            return _compiled(recipe, roots, [_unpacked(*side) for side in found])
-
-        return with_dtypes([pl.struct(root) for root in roots], Hook(recipe, of_all))
+        return [recipe], [expr for side in recipe.sides for expr in side]
     root, chain = recipe.sides[0][0], [recipe]
     while isinstance(earlier := recipe_of(root), Rename | Apply):
         if isinstance(earlier, Apply) and earlier.transform.reads_across:
             break
         root = earlier.expr if isinstance(earlier, Rename) else earlier.sides[0][0]
         chain += [earlier] if isinstance(earlier, Apply) else []
-    guides = [guide for step in chain for guide in step.guides.values()]
-
-    def of_each(found: list[Typed]) -> pl.Expr:
-        def build(columns: list[Named]) -> pl.Expr:
-            return _compiled(recipe, [root, *guides], [[column] for column in columns])
-
-        return _with_names(found, build)
-
-    source = without(root, guides, "weights, target or fold") if guides else root
-    return with_dtypes([source, *guides], Hook(recipe, of_each))
+    return chain, [root]
 
 
-def _compiled(recipe: Apply, roots: Sequence[pl.Expr], found: Sequence[list[Named]]) -> pl.Expr:
-    planner, exprs = Planner({}), dict[object, pl.Expr]()
-    inputs: dict[Origin, Node] = {}
-    for root, columns in zip(roots, found, strict=True):
-        planner.bound[id(root)] = []
-        for expr, field in columns:
-            key = str(len(exprs))
-            exprs[key], inputs[key] = expr, Input(key, field.dtype)
-            planner.bound[id(root)].append(Column(field.name, field.dtype, key))
-    outputs = planner.apply(recipe, Context())
-    planner.raise_problems()
-    check_names(column.name for column in outputs)
-    nodes = inline_formulas(steps_behind(outputs, to_learn=True) + planner.waiting, inputs)
-    return side_by_side([inline_expression(nodes[c.origin], exprs).alias(c.name) for c in outputs])
+@dataclass(frozen=True)
+class _Compiler:
+    """Plans a recipe on the columns that Polars has found for its roots and keys."""
 
+    recipe: Apply
+    roots: Sequence[pl.Expr]
+    keys: Sequence[pl.Expr]
+    setting: Setting
 
-def without(source: pl.Expr, others: Sequence[pl.Expr], role: str) -> pl.Expr:
-    """Leave out of a selector the columns that `others` select. Naming one is an error."""
-    selections = [expr for expr in others if expr.meta.is_column_selection()]
-    if not selections or not source.meta.is_column_selection(allow_aliasing=True):
-        return source
+    def of_each(self, found: list[Typed]) -> pl.Expr:
+        return with_names(found, lambda columns: self._of([[column] for column in columns]))
 
-    def keep(found: list[Typed]) -> pl.Expr:
-        (column, _), *own = found
-        taken = {field.name for side in own for _, field in _unpacked(*side)}
-        if overlap := taken.intersection(column.meta.root_names()):
-            refuse_if_named(source, overlap.pop(), role)
-            return side_by_side([])
-        return column
+    def of_all(self, found: list[Typed]) -> pl.Expr:
+        return self._of([unpacked(*side) for side in found])
 
-    return with_dtypes([source, *map(pl.struct, selections)], keep)
+    def _of(self, found: list[list[Named]]) -> pl.Expr:
+        exprs = [expr for side in found for expr, _ in side]
+        return with_schema(exprs, lambda schema: self._compiled(found, schema))
 
-
-def for_each_column(expr: pl.Expr, build: Callable[[pl.Expr, Field], pl.Expr]) -> pl.Expr:
-    return with_dtypes([expr], lambda found: _with_names(found, lambda named: build(*named[0])))
-
-
-def _with_names(found: list[Typed], build: Callable[[list[Named]], pl.Expr]) -> pl.Expr:
-    names = [expr.meta.output_name(raise_if_undetermined=False) for expr, _ in found]
-    if None in names:
-        # `pl.element()` and `pl.field()` tell their names only in a schema.
-        structs = [pl.struct(expr) for expr, _ in found]
-        return with_dtypes(structs, lambda again: build([_unpacked(*each)[0] for each in again]))
-    return build(
-        [(e, Field(str(name), dtype)) for (e, dtype), name in zip(found, names, strict=True)]
-    )
-
-
-def _unpacked(struct: pl.Expr, dtype: pl.DataType) -> list[Named]:
-    assert isinstance(dtype, pl.Struct)
-    fields = [Field(name, inner) for name, inner in pl.Schema(dtype.to_schema()).items()]
-    return list(zip(struct_inputs(struct), fields, strict=True)) if fields else []
-
-
-def side_by_side(exprs: Sequence[pl.Expr]) -> pl.Expr:
-    """Return one expression that expands to all of these.
-
-    Unnesting a struct of them would copy every expression into every column's plan. So
-    this unnests small structs of placeholders, and swaps each for its expression.
-    """
-    if len(exprs) <= 1:
-        return exprs[0] if exprs else cs.empty().as_expr()
-    size = -(-len(exprs) // _FAN_OUT)
-    starts = range(0, len(exprs), size)
-    placeholders = pl.struct(pl.lit(0).alias(str(start)) for start in starts).struct.unnest()
-
-    def swap(_: pl.Expr, placeholder: Field) -> pl.Expr:
-        start = int(placeholder.name)
-        return side_by_side(exprs[start : start + size])
-
-    return for_each_column(placeholders, swap)
+    def _compiled(self, found: list[list[Named]], schema: pl.Schema | None) -> pl.Expr:
+        planner, chains = Planner({}), Chains(in_groups=bool(self.setting.keys))
+        exprs: list[pl.Expr] = []
+        for root, side in zip((*self.roots, *self.keys), found, strict=True):
+            columns = planner.bound[id(root)] = []
+            for expr, field in side:
+                columns.append(Column(field.name, field.dtype, str(len(exprs))))
+                chains.bind(columns[-1], expr, is_elementwise=unstable.is_elementwise(expr, schema))
+                exprs.append(expr)
+        context = planner.grouped(Context(is_shared=self.setting.is_shared), self.keys)
+        outputs = planner.apply(self.recipe, context)
+        planner.raise_problems()
+        check_column_count(len(outputs) - len(exprs), "this expression", at_least=True)
+        check_names(column.name for column in outputs)
+        results = as_long_as(exprs, chains.expressions(outputs, planner.waiting))
+        return side_by_side([e.alias(c.name) for e, c in zip(results, outputs, strict=True)])

@@ -17,6 +17,7 @@ from polars_scale._formula.nodes import Call, Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Entry, Record
 from polars_scale._statistics.base import AnyStatistic, Role, Rows
+from polars_scale._statistics.extent import Extremes
 from polars_scale._statistics.ordered import OrderStatistic
 from polars_scale._statistics.values import Values
 from polars_scale._transforms.base import AnyTransform
@@ -37,6 +38,8 @@ class _Solver:
     statistic: AnyStatistic
     field: Field
     guides: Mapping[Role, str]
+    borrows: bool
+    """Whether each row ends with the extremes of all the groups."""
 
     def __call__(self, lists: pl.Series) -> pl.Series:
         lengths = lists.list.len().fill_null(0).to_numpy().astype(np.int64)
@@ -44,16 +47,21 @@ class _Solver:
         lengths = lengths if len(lengths) else np.zeros(1, np.int64)
         if any(entry.type is KnownBreakpoints for entry in fields(self.statistic.record)):
             check_edge_count(len(lengths), int(self.statistic.list_sizes(lengths).sum()))
-        stats = self._learned(lists.explode(empty_as_null=False, keep_nulls=False), lengths)
-        return self.structs(stats, len(lengths)).head(len(lists))
+        rows = lists.explode(empty_as_null=False, keep_nulls=False)
+        values, *others = rows.struct.unnest() if self.guides or self.borrows else [rows]
+        stats = overall = self._learned(values, others[: len(self.guides)], lengths)
+        if self.borrows and len(values):
+            starts = (np.cumsum(lengths) - lengths).clip(None, len(values) - 1)
+            low, high = (ExactValue.of(end.gather(starts).to_numpy()) for end in others[-2:])
+            overall = type(stats)(**{**vars(stats), "min": low, "max": high})
+        return self.structs(stats, overall, len(lengths)).head(len(lists))
 
-    def _learned(self, rows: pl.Series, lengths: Integers) -> Record:
+    def _learned(self, values: pl.Series, others: list[pl.Series], lengths: Integers) -> Record:
         statistic, groups = self.statistic, len(lengths)
         if isinstance(statistic, OrderStatistic) and not self.guides:
-            found: Record = statistic.of_values(self.field, Values.of_runs(rows, lengths))
+            found: Record = statistic.of_values(self.field, Values.of_runs(values, lengths))
             return found
         assert isinstance(statistic, OfRows)
-        values, *others = rows.struct.unnest() if self.guides else [rows]
         pairs = zip(self.guides.items(), others, strict=True)
         guides = {role: guide.alias(name) for (role, name), guide in pairs}
         group = (
@@ -61,9 +69,9 @@ class _Solver:
         )
         return statistic.of_rows(self.field, Rows([values], group, groups, guides))
 
-    def structs(self, stats: Record, groups: int) -> pl.Series:
+    def structs(self, stats: Record, overall: Record, groups: int) -> pl.Series:
         columns: dict[str, pl.Series] = {}
-        for name, entry in self.transform.parameters(stats, stats, self.field).items():
+        for name, entry in self.transform.parameters(stats, overall, self.field).items():
             if isinstance(entry, KnownBreakpoints):
                 columns[f"{name}.size"] = pl.Series(entry.sizes)
                 items = self._columns(name, entry.points, entry.offsets[-1])
@@ -94,16 +102,27 @@ def _as_lists(items: pl.Series, sizes: Integers) -> pl.Series:
 
 
 def solved_parameters(
-    transform: AnyTransform, statistic: AnyStatistic, x: Operand, guides: Mapping[Role, Operand]
+    transform: AnyTransform,
+    statistic: AnyStatistic,
+    x: Operand,
+    guides: Mapping[Role, Operand],
+    overall: Extremes | None,
 ) -> Record:
     """Return the transform's parameters as the parts of one aggregate."""
-    solver = _Solver(transform, statistic, x.field, {r: g.field.name for r, g in guides.items()})
+    solver = _Solver(
+        transform,
+        statistic,
+        x.field,
+        {r: g.field.name for r, g in guides.items()},
+        overall is not None,
+    )
     neutral = statistic.neutral(x.field)
     layout: Record = transform.parameters(neutral, neutral, x.field)
-    dtype = solver.structs(neutral, 1).dtype
+    dtype = solver.structs(neutral, neutral, 1).dtype
     assert isinstance(dtype, pl.Struct)
     schema = pl.Schema(dtype.to_schema())
-    solved = Solved(solver, (x.exact.base, *(guide.raw for guide in guides.values())), dtype)
+    ends = () if overall is None else (overall.min.base, overall.max.base)
+    solved = Solved(solver, (x.exact.base, *(g.raw for g in guides.values()), *ends), dtype)
 
     def part(name: str) -> Node:
         found = Call("field", (solved,), schema[name], name)

@@ -25,11 +25,12 @@ from polars_scale._statistics.base import (
     check_ascending,
     summary_of,
 )
-from polars_scale._statistics.extent import inline_extremes
 from polars_scale._statistics.tally import Tallies, Tally
 
-# Polars' own deviation squares distances as they are, which these bounds keep exact enough.
-_LEAST_SQUARABLE, _MOST_SQUARABLE = 5e-151, 1e154
+# Polars' own deviation squares distances as they are, which a range between these keeps exact.
+SQUARABLE = 5e-151, 2e150
+# So many squares of the widest range still have a finite sum.
+SUMMABLE_ROWS = 1e8
 
 
 @dataclass(eq=False)
@@ -51,6 +52,24 @@ class Moments(Record):
         return (std + coarse) - coarse
 
 
+class _Inline(Moments):
+    """Moments of the rows at hand, whose deviation is a single aggregate for any `ddof`."""
+
+    def std(self, ddof: int) -> Node:
+        if not isinstance(self.deviation, Aggregate):
+            return super().std(ddof)
+        std = coalesce(Aggregate("std", self.deviation.args[0], ddof), 0.0)
+        return where(self.max.base > self.min.base, std, 0.0)
+
+
+def unsquarable(field: Field) -> Problem:
+    return Problem(
+        field.name,
+        "has a range outside 1e-150 to 1e150, where squares overflow",
+        "use ps.fit_transform, or multiply it by a constant first",
+    )
+
+
 @dataclass(frozen=True)
 class MeanAndDeviation(Mergeable[Moments]):
     """Learns the moments, in one pass that is right at any magnitude and offset."""
@@ -69,27 +88,25 @@ class MeanAndDeviation(Mergeable[Moments]):
         return True
 
     def inline(self, x: Operand, guides: Mapping[Role, Operand]) -> Moments:
-        values, (low, high) = x.usable, inline_extremes(x)
+        values = x.usable
         count = Count(Aggregate("count", values))
+        # The values are masked anyway, so their extremes need no masks of their own.
+        least, most = Aggregate("min", values), Aggregate("max", values)
+        low, high = ExactValue(coalesce(least, 0)), ExactValue(coalesce(most, 0))
         if x.exact.is_whole:
-            values = AboveMinimum(values, Aggregate("min", values))
+            values = AboveMinimum(values, least)
             mean = low + coalesce(Aggregate("mean", values), 0.0)
-            return Moments(count, mean, coalesce(Aggregate("std", values), 0.0), low, high)
+            return _Inline(count, mean, Aggregate("std", values), low, high)
         # A sum rounds, so a constant's mean needs clipping to come out exact.
         centre = coalesce(Aggregate("mean", values), 0.0).clip(low.base, high.base)
-        span = high - low
-        deviation = where(span > 0, Aggregate("std", values), 0.0)
         if dtypes.is_float(x.dtype):
-            most = _MOST_SQUARABLE / count.cast(FLOAT64).apply("sqrt")
-            problem = Problem(
-                x.field.name,
-                "has a range outside 1e-150 to 1e150, where squares overflow",
-                "use ps.fit_transform, or multiply it by a constant first",
+            span, (narrowest, widest) = high - low, SQUARABLE
+            crowding = (count.cast(FLOAT64) / SUMMABLE_ROWS).apply("sqrt").clip(1)
+            bad = (span > x.field.noise(low, high)) & (
+                (span < narrowest) | (span * crowding > widest)
             )
-            is_real = span > x.field.noise(low, high)
-            bad = is_real & ((span < _LEAST_SQUARABLE) | (span > most))
-            centre = require(centre, bad=bad, problem=problem)
-        return Moments(count, ExactValue(centre), deviation, low, high)
+            centre = require(centre, bad=bad, problem=unsquarable(x.field))
+        return _Inline(count, ExactValue(centre), Aggregate("std", values), low, high)
 
     def learn(self, field: Field, shape: Shape) -> Learning[Moments]:
         tallies = Tallies(shape.entries, moments=True)
@@ -124,7 +141,9 @@ def _of_tally(tally: Tally) -> Moments:
         rest = (tally.low - base) + tally.above
     # A rest too small to matter would only cost every row another subtraction.
     matters = np.abs(rest) > tally.deviation * 1e-14
-    mean = ExactValue(known(base), known(rest * matters)) if matters.any() else ExactValue(known(base))
+    mean = (
+        ExactValue(known(base), known(rest * matters)) if matters.any() else ExactValue(known(base))
+    )
     return Moments(Count(known(tally.size)), mean, known(tally.deviation), low, high)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -89,7 +90,9 @@ class Translator:
         if isinstance(node, Call):
             return called(node, args)
         if isinstance(node, Known):
-            return literal(node)
+            value = node.value
+            is_plain = node.dtype.is_numeric() and (value is None or type(value) in (int, float))
+            return _cached_literal(repr(value), value, node.dtype) if is_plain else literal(node)
         if isinstance(node, Input):
             return self._inputs[node.key]
         if isinstance(node, Lookup):
@@ -112,6 +115,12 @@ class Translator:
             return count
         totals = pl.Series(np.concatenate([[0], np.cumsum(repeats)]), dtype=pl.UInt32)
         return table_entry(totals, count, elementwise=self._elementwise)
+
+
+@lru_cache(maxsize=1024)
+def _cached_literal(text: str, value: float | None, dtype: pl.DataType) -> pl.Expr:
+    """Make a literal once, as Polars goes through a Series. The text tells 0.0 from -0.0."""
+    return literal(Known(value, dtype))
 
 
 def _alarm(node: Require, args: list[pl.Expr]) -> pl.Expr:

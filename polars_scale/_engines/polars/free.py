@@ -1,38 +1,88 @@
-"""A fitted formula as one expression, for use anywhere in a user's query."""
+"""Formulas that work row by row, each as one expression for use anywhere in a user's query."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 
 import polars as pl
 
 from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.expressions import Translator, lowered
 from polars_scale._engines.polars.matching import needs_gather
-from polars_scale._engines.polars.scopes import StructScope, enclosed
-from polars_scale._formula.nodes import Input, Lookup, Match, Node, in_order
+from polars_scale._engines.polars.scopes import StructScope, enclosed, packed
+from polars_scale._formula.nodes import Input, Known, Lookup, Match, Node, Require, in_order
 
 
-def free_expression(result: Node, inputs: Mapping[Hashable, pl.Expr]) -> pl.Expr:
-    """Return the formula over these expressions, elementwise wherever that can be."""
+def free_expression(
+    result: Node, inputs: Mapping[Hashable, pl.Expr], *, elementwise: bool | None = None
+) -> pl.Expr:
+    """Return the formula over these expressions, elementwise wherever that can be.
+
+    `elementwise` tells whether the inputs are, if the caller knows.
+    """
+    if isinstance(result, Input):
+        return inputs[result.key]
     (result,) = lowered([result])
     nodes = list(in_order([result]))
     keys = [*dict.fromkeys(node.key for node in nodes if isinstance(node, Input))]
     exprs = [inputs[key] for key in keys]
-    tables = (len(node.table) for node in nodes if isinstance(node, Lookup | Match))
-    is_elementwise = not any(map(needs_gather, tables)) and all(map(_is_elementwise, exprs))
+    if elementwise is None:
+        elementwise = all(map(unstable.is_elementwise, exprs))
+    can_stream, repeats = not has_large_table(nodes), _repeats_any(nodes)
 
     def over(values: list[pl.Expr]) -> pl.Expr:
-        scope = StructScope(values)
+        scope = StructScope(values, binds_inputs=repeats)
         named = dict(zip(keys, scope.inputs, strict=True))
-        return scope.close(
-            Translator(scope, named, elementwise=is_elementwise).translate([result])[0]
-        )
+        return scope.close(Translator(scope, named, elementwise=can_stream).translate([result])[0])
 
-    if is_elementwise:
+    if can_stream and (elementwise or not repeats):
         return over(exprs)
-    rows = pl.struct(expr.alias(str(i)) for i, expr in enumerate(exprs))
-    whole = enclosed(rows, over([pl.element().struct.field(str(i)) for i in range(len(exprs))]))
-    return whole.first() if all(map(unstable.is_scalar, exprs)) else whole
+    rows, values = packed(exprs)
+    return enclosed(rows, over(values))
 
 
-def _is_elementwise(expr: pl.Expr) -> bool:
-    return expr.meta.is_column() or unstable.is_elementwise(expr)
+def free_expressions(
+    results: Sequence[Node], inputs: Mapping[Hashable, pl.Expr], *, elementwise: bool | None = None
+) -> list[pl.Expr]:
+    """Do the same for several formulas, translating once a node that they all start from."""
+    if (trunk := _trunk(results)) is not None:
+        start = Input(trunk, trunk.dtype)
+        inputs = {**inputs, trunk: free_expression(trunk, inputs, elementwise=elementwise)}
+        elementwise = elementwise is not False and unstable.is_elementwise(inputs[trunk])
+        results = [_cut(result, trunk, start) for result in results]
+    return [free_expression(result, inputs, elementwise=elementwise) for result in results]
+
+
+def has_large_table(nodes: Sequence[Node]) -> bool:
+    return any(needs_gather(len(n.table)) for n in nodes if isinstance(n, Lookup | Match))
+
+
+def _repeats_any(nodes: Sequence[Node]) -> bool:
+    """Tell whether any value is needed twice, and so needs a name."""
+    read = [arg for node in nodes for arg in node.args if not isinstance(arg, Known)]
+    return len(set(read)) < len(read) or any(isinstance(n, Match | Require) for n in nodes)
+
+
+def _trunk(results: Sequence[Node]) -> Node | None:
+    """Return the node that the formulas begin to share, going back from the first and last."""
+    if len(results) < 2:
+        return None
+    first, node = set(in_order(results[:1])), results[-1]
+    while node not in first and len(operands := _operands(node)) == 1:
+        (node,) = operands
+    return node if node in first and node.args else None
+
+
+def _operands(node: Node) -> set[Node]:
+    return {arg for arg in node.args if not isinstance(arg, Known)}
+
+
+def _cut(node: Node, trunk: Node, start: Node) -> Node:
+    """Put `start` in place of the trunk, if the node depends on nothing else."""
+    if node is trunk:
+        return start
+    if len(_operands(node)) != 1:
+        return node
+    (operand,) = _operands(node)
+    renewed, below = copy(node), _cut(operand, trunk, start)
+    renewed.args = tuple(below if arg is operand else arg for arg in node.args)
+    return renewed

@@ -1,14 +1,14 @@
-"""Inline formulas, whose statistics are aggregates, as free expressions."""
+"""Formulas whose statistics are aggregates, as expressions that mention each input once."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from enum import IntEnum
 
 import polars as pl
 
-from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.expressions import Translator, lowered
 from polars_scale._engines.polars.free import free_expression
-from polars_scale._engines.polars.scopes import StructScope, enclosed
+from polars_scale._engines.polars.scopes import RowScope, enclosed, packed
 from polars_scale._formula.aggregates import (
     AboveMinimum,
     Aggregate,
@@ -21,6 +21,9 @@ from polars_scale._formula.aggregates import (
 )
 from polars_scale._formula.nodes import Input, Known, Node, in_order
 
+# Planning time grows with the square of a scope's stages, so a short scalar is written out again.
+_MOST_REPEATED = 8
+
 
 class _Length(IntEnum):
     """How many values a node has. It has as many as its longest operand."""
@@ -32,37 +35,58 @@ class _Length(IntEnum):
 
 
 def inline_expression(result: Node, inputs: Mapping[Hashable, pl.Expr]) -> pl.Expr:
+    """Return a formula that is right in a select, in a group and under any other expression."""
     (result,) = lowered([result])
     nodes = list(in_order([result]))
     if not any(isinstance(node, Aggregate | Solved | Native) for node in nodes):
         return free_expression(result, inputs)
     keys = [*dict.fromkeys(node.key for node in nodes if isinstance(node, Input))]
-    exprs, values = [inputs[key] for key in keys], [pl.element()]
-    rows = exprs[0]
-    if len(exprs) > 1:
-        rows = pl.struct(expr.alias(str(i)) for i, expr in enumerate(exprs))
-        values = [pl.element().struct.field(str(i)) for i in range(len(exprs))]
-    scope = StructScope(values)
-    translator = _Inline(scope, dict(zip(keys, scope.inputs, strict=True)), nodes)
-    whole = enclosed(rows, scope.close(translator.translate([result])[0]))
-    if all(map(unstable.is_scalar, exprs)):
-        return whole.first()
-    if unstable.is_field(exprs[0]):
-        # Inside `struct.with_fields`, only this shows that the result keeps its length.
-        return whole.gather(pl.int_range(exprs[0].len()))
-    return whole
+    rows, values = packed([inputs[key] for key in keys])
+    return enclosed(rows, list_body(result, dict(zip(keys, values, strict=True))))
 
 
-class _Inline(Translator):
-    """Also translates aggregates, and names those that several nodes read."""
+def list_body(result: Node, inputs: Mapping[Hashable, pl.Expr]) -> pl.Expr:
+    """Return a lowered formula for `list.eval`, in which each list has its own statistics."""
+    scope = RowScope()
+    return scope.close(_Enclosed(scope, inputs, result).translate([result])[0])
 
-    def __init__(
-        self, scope: StructScope, inputs: Mapping[Hashable, pl.Expr], nodes: Sequence[Node]
-    ) -> None:
+
+def aggregated(node: Aggregate, values: pl.Expr) -> pl.Expr:
+    if node.reduction == "std":
+        return values.std(node.ddof)
+    found: pl.Expr = getattr(values, node.reduction)()
+    return found.cast(node.dtype) if node.reduction in ("count", "sum") else found
+
+
+def above_minimum(values: pl.Expr, least: pl.Expr) -> pl.Expr:
+    # This may wrap, but it is never negative, so read as unsigned it is exact.
+    return (values - least).reinterpret(signed=False).cast(pl.Float64)
+
+
+class PerGroup(Native):
+    """A formula over `operands`, as the inputs 0, 1, …, whose statistics are by the keys."""
+
+    __slots__ = ("count", "result")
+
+    def __init__(self, result: Node, operands: Sequence[Node], keys: Sequence[Node]) -> None:
+        self.result, self.count = result, len(operands)
+        self.args, self.dtype = (*operands, *keys), result.dtype
+
+    def expression(self, args: list[pl.Expr]) -> pl.Expr:
+        rows, values = packed(args)
+        body = inline_expression(self.result, dict(enumerate(values[: self.count])))
+        return enclosed(rows, body.over(values[self.count :]))
+
+
+class _Enclosed(Translator):
+    """Also translates the nodes that see all the rows."""
+
+    def __init__(self, scope: RowScope, inputs: Mapping[Hashable, pl.Expr], result: Node) -> None:
         super().__init__(scope, inputs, elementwise=False)
-        self._rows = scope.inputs[0].len().cast(pl.Int64)
+        self._sizes: dict[Node, float] = {}
+        """How many nodes a mention repeats. One that reads all the rows is never repeated."""
         self._lengths: dict[Node, _Length] = {}
-        for node in nodes:
+        for node in in_order([result]):
             self._lengths[node] = self._length(node)
 
     def _length(self, node: Node) -> _Length:
@@ -76,37 +100,37 @@ class _Inline(Translator):
             return _Length.SCALAR
         if isinstance(node, Items | Steps):
             return _Length.LIST
-        return max(self._lengths[arg] for arg in node.args)
+        return max([self._lengths[arg] for arg in node.args])
 
     def is_worth_naming(self, node: Node) -> bool:
+        if self._lengths[node] is _Length.CONSTANT or isinstance(node, Items):
+            return False
         if self._lengths[node] is _Length.COLUMN:
             return super().is_worth_naming(node)
-        return self._lengths[node] is _Length.SCALAR and not isinstance(node.dtype, pl.List)
+        return self._sizes[node] > _MOST_REPEATED
 
     def named(self, node: Node, expr: pl.Expr, stage: int) -> pl.Expr:
-        length = self._lengths[node]
-        if length is _Length.COLUMN:
+        self._sizes[node] = 1
+        if self._lengths[node] is _Length.SCALAR:
             return super().named(node, expr, stage)
-        if not isinstance(node, Solved):
-            return super().named(node, expr, stage).first()
-        # A struct's fields are as long as the column, so the list goes into its first row.
-        first_only = pl.when(pl.int_range(self._rows) == 0).then(0)
-        return super().named(node, expr.gather(first_only), stage).first()
+        return super().named(node, expr.implode(), stage).explode(empty_as_null=False)
 
     def expression(self, node: Node, args: list[pl.Expr]) -> pl.Expr:
+        expr = self._expression(node, args)
+        reduces = isinstance(node, Aggregate | Solved | Native)
+        self._sizes[node] = math.inf if reduces else 1 + sum([self._sizes[a] for a in node.args])
+        if reduces and self._lengths[node] is _Length.SCALAR and not isinstance(node, Solved):
+            # Otherwise Polars would combine it with the scope's fields one group at a time.
+            return expr.implode().list.first()
+        return expr
+
+    def _expression(self, node: Node, args: list[pl.Expr]) -> pl.Expr:
         if isinstance(node, Aggregate):
-            if node.reduction == "std":
-                return args[0].std(node.ddof)
-            found: pl.Expr = getattr(args[0], node.reduction)()
-            return found.cast(node.dtype)
+            return aggregated(node, args[0])
         if isinstance(node, Solved):
-            values = (
-                args[0]
-                if len(args) == 1
-                else pl.struct(a.alias(str(i)) for i, a in enumerate(args))
-            )
             # As one list for each group, all the groups reach Python in a single call.
-            return values.implode().map_batches(node.solve, node.dtype, is_elementwise=True).first()
+            lists = packed(args)[0].implode()
+            return lists.map_batches(node.solve, node.dtype, is_elementwise=True)
         if isinstance(node, Native):
             return node.expression(args)
         if isinstance(node, Items):
@@ -114,12 +138,9 @@ class _Inline(Translator):
         if isinstance(node, Steps):
             return pl.int_range(1, node.end)
         if isinstance(node, Search):
-            count = args[0].search_sorted(args[1], "right" if node.or_at else "left")
-            # Only through `gather` does Polars see that the result is as long as the column.
-            return count.cast(pl.UInt32).gather(pl.int_range(self._rows))
+            return args[0].search_sorted(args[1], "right" if node.or_at else "left").cast(pl.UInt32)
         if isinstance(node, Pick):
             return args[0].gather(args[1], null_on_oob=True)
         if isinstance(node, AboveMinimum):
-            # This may wrap, but it is never negative, so read as unsigned it is exact.
-            return (args[0] - args[1]).reinterpret(signed=False).cast(pl.Float64)
+            return above_minimum(*args)
         return super().expression(node, args)

@@ -81,6 +81,40 @@ class StructScope(StageScope):
         return pl.field(name)
 
 
+class RowScope(StageScope):
+    """Holds scalars, and columns as lists, in a struct of one row, so that none is broadcast."""
+
+    def __init__(self) -> None:
+        super().__init__("_")
+
+    def close(self, result: pl.Expr) -> pl.Expr:
+        """Turn a column that uses this scope's references into the body of `enclosed`."""
+        if not self.stages:
+            return result
+        first, *stages = filter(None, self.stages)
+        struct = pl.struct(first)
+        for stage in (*stages, [result.implode().alias("out")]):
+            struct = struct.struct.with_fields(stage)
+        return struct.struct.field("out").explode(empty_as_null=False)
+
+    def _reference(self, name: str) -> pl.Expr:
+        return pl.field(name)
+
+
+def packed(exprs: Sequence[pl.Expr]) -> tuple[pl.Expr, list[pl.Expr]]:
+    """Return the columns as one, and how the body of `enclosed` finds each in that."""
+    if len(exprs) == 1:
+        return exprs[0], [pl.element()]
+    names = [str(i) for i in range(len(exprs))]
+    rows = pl.struct(map(pl.Expr.alias, exprs, names))
+    return rows, [pl.element().struct.field(name) for name in names]
+
+
+def fenced(values: pl.Expr) -> pl.Expr:
+    """Have the in-memory engine compute this, as the streaming one skips no aggregate."""
+    return values.implode().explode(empty_as_null=False)
+
+
 def enclosed(values: pl.Expr, body: pl.Expr) -> pl.Expr:
     """Evaluate `body` with all the values as `pl.element()`, out of sight of the planner."""
     return values.implode().list.eval(body).explode(empty_as_null=False)

@@ -38,9 +38,10 @@ def struct_inputs(struct: pl.Expr) -> list[pl.Expr]:
     return struct.meta.pop()[::-1]
 
 
-def is_elementwise(expr: pl.Expr) -> bool:
+def is_elementwise(expr: pl.Expr, schema: pl.Schema | None = None) -> bool:
     """Tell whether each row's result is sure to depend on that row alone."""
-    return _asked(expr, "is_row_separable") and _asked(expr, "is_length_preserving")
+    questions = ("is_row_separable", "is_length_preserving")
+    return expr.meta.is_column() or all(_asked(expr, each, schema) for each in questions)
 
 
 def is_scalar(expr: pl.Expr) -> bool:
@@ -52,10 +53,15 @@ def is_field(expr: pl.Expr) -> bool:
     return not expr.meta.is_column() and "field(" in str(expr)
 
 
-def _asked(expr: pl.Expr, question: str) -> bool:
+def has_hook(expr: pl.Expr) -> bool:
+    """Tell whether any part of an expression is chosen at plan time."""
+    return ".pipe_with_dtype()" in str(expr)
+
+
+def _asked(expr: pl.Expr, question: str, schema: pl.Schema | None = None) -> bool:
     """Put a question to Polars. Where it would need a frame to tell, the answer is no."""
     try:
-        return bool(getattr(expr.meta, question)())
+        return bool(getattr(expr.meta, question)(schema=schema))
     except pl.exceptions.PolarsError:
         return False
 
