@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from polars_scale._core.errors import DataError
     from polars_scale._fitted.api import fit, fit_transform, load
     from polars_scale._fitted.fitted import Fitted
+    from polars_scale._from_sklearn.api import from_sklearn
     from polars_scale._namespace.across import interact, normalize_rows, polynomial
     from polars_scale._namespace.expr import ScaleExpr, col, shared, wrap
     from polars_scale._select.api import (
@@ -33,6 +34,7 @@ __all__ = [
     "col",
     "fit",
     "fit_transform",
+    "from_sklearn",
     "interact",
     "load",
     "normalize_rows",
@@ -53,6 +55,7 @@ _HOMES = {
     "_namespace.expr": ("ScaleExpr", "col", "shared", "wrap"),
     "_fitted.api": ("fit", "fit_transform", "load"),
     "_fitted.fitted": ("Fitted",),
+    "_from_sklearn.api": ("from_sklearn",),
     "_select.api": (
         "score_features",
         "select_from_model",
