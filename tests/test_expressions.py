@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.dataset
 import pytest
 from polars.testing import assert_frame_equal
-from ways import build, close
+from ways import INF, NAN, WAYS, build, close
 
 import polars_scale as ps
 
@@ -108,3 +108,99 @@ def test_a_missing_extra_says_what_to_install(module, hidden):
         [sys.executable, "-c", script], capture_output=True, text=True, check=False
     )
     assert f'pip install ".[{module}]"' in result.stderr
+
+
+@pytest.mark.parametrize(
+    "call", ["robust()", "zscore()", "log1p().scale.minmax()", "quantile()", "yeojohnson()"]
+)
+def test_a_step_runs_under_an_aggregate_in_a_streamed_group(call):
+    expr = build(call)
+    expected = [part.select(expr.max()).item() for part in FRAME.partition_by("g")]
+    rows = FRAME.lazy()
+    assert rows.group_by("g").agg(expr.max()).sort("g").collect()["x"].to_list() == close(expected)
+    assert rows.select(expr.max().over("g")).collect()["x"][::2].to_list() == close(expected)
+
+
+def test_a_fit_runs_under_an_aggregate_in_a_streamed_group():
+    fitted = ps.fit(FRAME, x.scale.log1p().scale.minmax().over("g"))
+    (forward,), back = fitted.exprs(), fitted.inverse_expr("x", (x > 2).cast(pl.Float64))
+    query = FRAME.lazy().group_by("g").agg(a=forward.max(), b=back.max()).sort("g")
+    assert query.collect().drop("g").rows() == [tuple(close([1, 1])), tuple(close([1, 11]))]
+
+
+def test_a_one_hot_filters_a_scan_and_joins(tmp_path):
+    FRAME.write_parquet(tmp_path / "rows.parquet")
+    scan = pl.scan_parquet(tmp_path / "rows.parquet")
+    fitted = ps.fit(FRAME, pl.col("g").scale.onehot()).exprs()[0]
+    assert fitted.meta.output_name() == "g_a"
+    inline = pl.col("g").scale.onehot(["b", "a"], drop_first=True)
+    for is_a in (fitted, inline):
+        assert scan.filter(is_a == 1).collect()["x"].to_list() == [1, 2]
+        assert scan.join(scan, on=is_a).collect().height == 8
+
+
+def test_a_selector_under_a_plain_method_leaves_out_the_keys(way):
+    frame = pl.DataFrame({"x": [1, None, 5], "k": [7, 7, 7]})
+    result = way(frame, cs.numeric().fill_null(0).scale.minmax().over("k"))
+    assert result.rows() == [(0.2, 7), (0, 7), (1, 7)]
+
+
+@pytest.mark.parametrize("name", ["eager", "streaming", "fitted"])
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Int64])
+@pytest.mark.parametrize(
+    ("call", "spreads"),
+    [("zscore(ddof=0, center=False)", (4, 8**0.5)), ("robust(center=False)", (4, 8))],
+)
+def test_a_constant_group_borrows_the_spread_of_all_rows(name, dtype, call, spreads):
+    frame = pl.DataFrame({"x": pl.Series([0, 8, 4, 4], dtype=dtype), "g": list("aabb")})
+    own, borrowed = spreads
+    expected = [0, 8 / own, 4 / borrowed, 4 / borrowed]
+    assert WAYS[name](frame, build(call).over("g"))["x"].to_list() == close(expected)
+    later = build(call).scale.impute().over("g")
+    assert WAYS[name](frame, later)["x"].to_list() == close(expected)
+
+
+def test_expressions_read_a_fold_only_where_the_frame_has_it():
+    frame = pl.DataFrame({"x": list("aaabbb"), "y": [1, 0, 1, 0, 0, 1], "id": range(6)})
+    fitted = ps.fit(frame, x.scale.target_encode("y", fold="id"))
+    assert not fitted.transform(frame)["x"].equals(fitted.transform(frame.drop("id"))["x"])
+    for rows in (frame, frame.drop("id")):
+        for exprs in (fitted.exprs(), fitted.transform_expr("x", x)):
+            assert_frame_equal(rows.with_columns(exprs), fitted.transform(rows))
+
+
+LONG = pl.int_range(9_000, eager=True)
+MIDDLE = (LONG == 4_500).cast(pl.Float64)
+
+
+@pytest.mark.parametrize("name", ["eager", "streaming"])
+@pytest.mark.parametrize("call", ["zscore()", "minmax()", "center()", "maxabs()", "impute()"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        MIDDLE,
+        MIDDLE.cast(pl.Float32),
+        LONG * 2 + MIDDLE.replace(1, INF),
+        LONG * 2 + MIDDLE.replace(1, -INF),
+        LONG * 2 + MIDDLE.replace(1, NAN),
+        (LONG % 3).cast(pl.Float64).scatter(range(3_000), INF),
+        LONG.cast(pl.Float64).scatter(range(3_000), None),
+        (LONG % 2 * 2.0**-54 + 0.3).scatter([0, 4_500], [INF, NAN]),
+        LONG % 5 + 2**62,
+        LONG * 10**14,
+    ],
+)
+def test_rows_between_the_first_and_last_count(name, call, values):
+    """The linear steps choose a formula by testing a few rows at each end."""
+    frame = values.to_frame("x")
+    expected = ps.fit_transform(frame, build(call))
+    largest = expected["x"].filter(expected["x"].is_finite()).abs().max()
+    tolerance = largest * (1e-6 if values.dtype == pl.Float32 else 1e-12)
+    assert_frame_equal(WAYS[name](frame, build(call)), expected, rel_tol=0, abs_tol=tolerance)
+
+
+@pytest.mark.parametrize("call", ["zscore()", "minmax()"])
+def test_an_overflow_far_from_the_ends_is_refused(call):
+    values = LONG.cast(pl.Float64).scatter([4_500, 4_501], [1e308, -1e308])
+    with pytest.raises(pl.exceptions.InvalidOperationError, match="column 'x' has a range"):
+        values.to_frame("x").select(build(call))

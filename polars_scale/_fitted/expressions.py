@@ -44,7 +44,8 @@ class _Family:
                 latest = self._latest = dtype, self._built(_schema_of(dtype))
             return latest[1][position].alias(name)
 
-        return with_dtypes([self._probe], build).alias(name)
+        # A join key may not have an alias, except inside a hook.
+        return with_dtypes([self._probe], build).name.map(lambda _: name)
 
     def _built(self, schema: Schema) -> list[pl.Expr]:
         formulas = Formulas(schema, self._unseen)
@@ -66,7 +67,7 @@ def _probe(names: Collection[str], folds: Sequence[Column]) -> pl.Expr:
     """Return a struct of these columns, and of those behind the folds that the frame has."""
     optional = [name for name in inputs_behind(folds) if name not in names]
     found = [cs.by_name(optional, require_all=False).as_expr()] if optional else []
-    return pl.struct(pl.lit(0).alias(_PLACEHOLDER), *map(named, names), *found)
+    return pl.struct(pl.lit(pl.Series(_PLACEHOLDER, [0])).first(), *map(named, names), *found)
 
 
 def _schema_of(probe: pl.DataType) -> Schema:

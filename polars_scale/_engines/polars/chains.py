@@ -9,6 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 import polars as pl
 
 from polars_scale._core.dtypes import FLOAT64
+from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.free import free_expression, free_expressions
 from polars_scale._engines.polars.inline import PerGroup, inline_expression
 from polars_scale._engines.polars.rows import normalized_rows
@@ -22,6 +23,11 @@ from polars_scale._plan.shortcuts import shortcuts
 from polars_scale._statistics.base import Role
 from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.products import NormalizeRows
+
+
+_MOST_REPEATS = 10_000
+# A plain column costs a plan about this many times less than a statistic does.
+_MOST_LIGHTER = 100
 
 
 def borrows_spread(transform: AnyTransform) -> bool:
@@ -39,6 +45,7 @@ class Chains:
         self._in_groups = in_groups
         self._exprs: dict[Hashable, pl.Expr] = {}
         self._elementwise: set[Hashable] = set()
+        self._light: set[Hashable] = set()
         self._nodes: dict[Origin, Node] = {}
         self._runs: dict[Hashable, list[Node]] = {}
 
@@ -47,6 +54,8 @@ class Chains:
         node = self._nodes[column.origin] = self._given(expr, column.dtype)
         if is_elementwise:
             self._elementwise.add(node.key)
+            if not unstable.has_scope(expr):
+                self._light.add(node.key)
 
     def expressions(self, outputs: Sequence[Column], waiting: Sequence[Step]) -> list[pl.Expr]:
         # A step that waits to learn its outputs is here only to say that it cannot.
@@ -56,6 +65,7 @@ class Chains:
             results = self._of_pool(step) if step.pool else self._of_step(step)
             self._nodes.update(zip((c.origin for c in step.outputs), results, strict=True))
         nodes = [self._nodes[column.origin] for column in outputs]
+        _check_repeats(sum(self._weight(node) for node in nodes))
         return free_expressions(nodes, self._exprs, elementwise=self._is_elementwise(nodes))
 
     def _normalized(self, step: Step, outputs: Sequence[Column]) -> list[pl.Expr] | None:
@@ -120,7 +130,9 @@ class Chains:
             # Stacking the outputs anew would multiply the plan by the columns at every step.
             (result,) = self._on_stack(steps[0], [step.inputs[0] for step in steps])
             return result.cast(dtype)
-        exprs = [self._expression(self._nodes[column.origin].cast(dtype)) for column in columns]
+        nodes = [self._nodes[column.origin].cast(dtype) for column in columns]
+        _check_repeats(len(nodes) * max(sum(map(self._weight, nodes)), len(nodes) // _MOST_LIGHTER))
+        exprs = [self._expression(node) for node in nodes]
         return self._given(pl.concat_arr(exprs).arr.explode(empty_as_null=False), dtype)
 
     def _as_input(self, node: Node) -> Input:
@@ -131,6 +143,11 @@ class Chains:
     def _expression(self, node: Node) -> pl.Expr:
         return free_expression(node, self._exprs, elementwise=self._is_elementwise([node]))
 
+    def _weight(self, result: Node) -> int:
+        """Count the inputs of a formula that are costly to repeat, as no output shares one."""
+        inputs = (node for node in in_order([result]) if isinstance(node, Input))
+        return sum(node.key not in self._light for node in inputs)
+
     def _is_elementwise(self, results: Sequence[Node]) -> bool:
         return all(n.key in self._elementwise for n in in_order(results) if isinstance(n, Input))
 
@@ -138,6 +155,14 @@ class Chains:
         node = Input(len(self._exprs), dtype)
         self._exprs[node.key] = expr
         return node
+
+
+def _check_repeats(count: int) -> None:
+    if count > _MOST_REPEATS:
+        raise ValueError(
+            "inline, each output computes again all the columns and statistics that it reads, "
+            "and these are too many; use ps.fit_transform, which shares them"
+        )
 
 
 def _continue_a_stack(steps: Sequence[Step]) -> bool:

@@ -8,7 +8,7 @@ import polars as pl
 from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.expressions import Translator, lowered
 from polars_scale._engines.polars.matching import needs_gather
-from polars_scale._engines.polars.scopes import StructScope, enclosed, packed
+from polars_scale._engines.polars.scopes import Scope, StageScope, StructScope, enclosed, packed
 from polars_scale._formula.nodes import Input, Known, Lookup, Match, Node, Require, in_order
 
 
@@ -27,12 +27,19 @@ def free_expression(
     exprs = [inputs[key] for key in keys]
     if elementwise is None:
         elementwise = all(map(unstable.is_elementwise, exprs))
-    can_stream, repeats = not has_large_table(nodes), _repeats_any(nodes)
+    can_stream, repeats = not _has_large_table(nodes), _repeats_any(nodes)
+
+    def translated(scope: Scope, values: list[pl.Expr]) -> pl.Expr:
+        named = dict(zip(keys, values, strict=True))
+        return Translator(scope, named, elementwise=can_stream).translate([result])[0]
 
     def over(values: list[pl.Expr]) -> pl.Expr:
-        scope = StructScope(values, binds_inputs=repeats)
-        named = dict(zip(keys, scope.inputs, strict=True))
-        return scope.close(Translator(scope, named, elementwise=can_stream).translate([result])[0])
+        if not repeats or all(value.meta.is_column() for value in values):
+            flat = translated(trial := StageScope(), values)
+            if not trial.names:
+                return flat
+        scope = StructScope(values)
+        return scope.close(translated(scope, scope.inputs))
 
     if can_stream and (elementwise or not repeats):
         return over(exprs)
@@ -46,13 +53,16 @@ def free_expressions(
     """Do the same for several formulas, translating once a node that they all start from."""
     if (trunk := _trunk(results)) is not None:
         start = Input(trunk, trunk.dtype)
+        if elementwise is None:
+            elementwise = all(map(unstable.is_elementwise, inputs.values()))
         inputs = {**inputs, trunk: free_expression(trunk, inputs, elementwise=elementwise)}
-        elementwise = elementwise is not False and unstable.is_elementwise(inputs[trunk])
+        if _has_large_table(list(in_order([trunk]))):
+            elementwise = False
         results = [_cut(result, trunk, start) for result in results]
     return [free_expression(result, inputs, elementwise=elementwise) for result in results]
 
 
-def has_large_table(nodes: Sequence[Node]) -> bool:
+def _has_large_table(nodes: Sequence[Node]) -> bool:
     return any(needs_gather(len(n.table)) for n in nodes if isinstance(n, Lookup | Match))
 
 

@@ -1,4 +1,4 @@
-"""Refusing, as a query starts, more equal-width edges than fit in memory."""
+"""Refusing, as a query starts, more bin edges than fit in memory."""
 
 from collections.abc import Sequence
 
@@ -16,8 +16,8 @@ _FEW_EDGES = 20
 def within_edge_limit(
     grouped: pl.Expr, keys: Sequence[pl.Expr], transforms: Sequence[AnyTransform]
 ) -> pl.Expr:
-    """Count the groups first. Other edges are found by Python, which checks them itself."""
-    bins = (each for each in transforms if isinstance(each, Bin) and each.method == "uniform")
+    """Count the groups first, as their edges are all made at once."""
+    bins = (each for each in transforms if isinstance(each, Bin))
     edges = max((each.bins - 1 for each in bins if isinstance(each.bins, int)), default=0)
     if edges <= _FEW_EDGES:
         return grouped

@@ -73,6 +73,8 @@ def _number(
         return pl.when(key.is_null()).then(for_null).otherwise(found)
     if isinstance(dtype, pl.Enum):
         codes = known.cast(dtype, strict=False).to_physical()
+        if len(codes) == len(dtype.categories) and codes.equals(numbers, check_dtypes=False):
+            return key.to_physical().cast(pl.UInt32).fill_null(default)
         key, known, numbers = key.to_physical(), codes.drop_nulls(), numbers.filter(codes >= 0)
     elif dtype.is_temporal():
         key, known = key.to_physical(), known.to_physical()

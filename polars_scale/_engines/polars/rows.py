@@ -23,7 +23,7 @@ from polars_scale._transforms.products import NormalizeRows
 
 # Between this and its reciprocal, no square in a norm has overflowed or vanished.
 _LEAST_NORM = 1e-140
-_MOST_COLUMNS = 1_024
+_MOST_COLUMNS = 800
 
 
 def normalized_rows(transform: NormalizeRows, values: Sequence[pl.Expr]) -> list[pl.Expr]:

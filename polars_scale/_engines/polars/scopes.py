@@ -60,19 +60,15 @@ class StructScope(StageScope):
     elementwise. Such an expression must be built inside `enclosed`.
     """
 
-    def __init__(self, inputs: Sequence[pl.Expr], *, binds_inputs: bool = True) -> None:
+    def __init__(self, inputs: Sequence[pl.Expr]) -> None:
         super().__init__("_")
+        # Even plain columns are fields: a filter on a scan renames none inside `with_fields`.
         self._given = [expr.alias(f"in{i}") for i, expr in enumerate(inputs)]
-        self._binds_inputs = binds_inputs and not all(expr.meta.is_column() for expr in inputs)
-        fields = [pl.field(f"in{i}") for i in range(len(inputs))]
-        self.inputs = fields if self._binds_inputs else list(inputs)
+        self.inputs = [pl.field(f"in{i}") for i in range(len(inputs))]
 
     def close(self, result: pl.Expr) -> pl.Expr:
         """Turn a result that uses this scope's references into a free expression."""
-        if not self.stages and not self._binds_inputs:
-            return result
-        # An input gives the struct its length, should a stage hold only scalars.
-        struct = pl.struct(self._given if self._binds_inputs else self._given[:1])
+        struct = pl.struct(self._given)
         for stage in filter(None, self.stages):
             struct = struct.struct.with_fields(stage)
         return struct.struct.with_fields(result.alias("out")).struct.field("out")

@@ -50,7 +50,15 @@ def is_scalar(expr: pl.Expr) -> bool:
 
 def is_field(expr: pl.Expr) -> bool:
     """Tell whether an expression may read a struct's field in place of a column."""
-    return not expr.meta.is_column() and "field(" in str(expr)
+    if expr.meta.is_column() or "field(" not in str(expr):
+        return False
+    # An expression over columns may also have a struct of its own, as our formulas do.
+    return not (has_scope(expr) and expr.meta.root_names())
+
+
+def has_scope(expr: pl.Expr) -> bool:
+    """Tell whether an expression names parts in a struct, which makes it slow to plan."""
+    return not expr.meta.is_column() and "with_fields(" in str(expr)
 
 
 def has_hook(expr: pl.Expr) -> bool:
