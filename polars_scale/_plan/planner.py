@@ -131,7 +131,9 @@ class Planner:
                 columns.append(column if name == source else column.renamed(name))
             else:
                 is_key = any(key.origin == column.origin for key in context.keys)
-                refuse_if_named(expr, source, "group key" if is_key else "weights, target or fold")
+                refuse_if_named(
+                    expr, source, "group key" if is_key else "weights, target, fold or `by`"
+                )
         return columns
 
     def _blank(self) -> pl.LazyFrame:

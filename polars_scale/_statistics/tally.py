@@ -166,7 +166,10 @@ class Tallies(Aggregator[list[Tally]]):
         if is_careful and is_float:
             frame = frame.with_columns(pl.when(x.abs() < np.inf).then(x))
         parts = {"low": x.min(), "high": x.max()}
-        if is_careful or any(column.has_nulls() for column in rows.columns):
+        if is_float and not (is_careful or self.moments):
+            # The extremes skip NaN, so nothing else would show that it is there.
+            parts["size"] = x.is_not_nan().sum()
+        elif is_careful or any(column.has_nulls() for column in rows.columns):
             parts["size"] = x.count()
         if self.moments:
             values = x if dtypes.is_whole(rows.series.dtype) else x.cast(pl.Float64)
