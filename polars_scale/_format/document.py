@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+import polars_scale._from_sklearn.steps  # noqa: F401  # This registers the steps of conversions.
 from polars_scale._core.files import whole_file
 from polars_scale._format import formulas, migrations, values
 from polars_scale._format.layout import (
