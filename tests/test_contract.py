@@ -334,8 +334,8 @@ def test_a_column_with_no_value_may_have_any_dtype(call, dtype):
 @pytest.mark.parametrize("call", [*SCALERS, *BINS, "maxabs()", "boxcox(strict=False)"])
 @pytest.mark.parametrize("by_group", [False, True])
 def test_units_change_nothing_on_new_data(call, by_group):
-    metres = pl.DataFrame({"x": [4, 4, 4, 4, 4, 4, 17.5, 3, 0, 0], "g": list("aaaaaaabcc")})
-    new = pl.DataFrame({"x": [5, 19, 2.5, 7, 1.5], "g": list("aabbc")})
+    metres = pl.DataFrame({"x": [4.0, 4, 4, 4, 4, 4, 17.5, 3, 0, 0], "g": list("aaaaaaabcc")})
+    new = pl.DataFrame({"x": [5.0, 19, 2.5, 7, 1.5], "g": list("aabbc")})
     expr = build(call).over("g") if by_group else build(call)
     found = [
         ps.fit(metres.with_columns(pl.col("x") * unit), expr, unseen="null").transform(
