@@ -1,11 +1,16 @@
-"""The fits behind tests/saved/. A released file is never rewritten: it must keep loading."""
+"""The fits behind tests/saved/. A released file is never rewritten: it must keep loading.
+
+Running this module writes the files of the current format that are not there yet.
+"""
 
 import datetime as dt
+from pathlib import Path
 
 import polars as pl
 from ways import NAN
 
 import polars_scale as ps
+from polars_scale._format.layout import VERSION
 
 TRAIN = pl.DataFrame(
     {
@@ -54,7 +59,69 @@ EXPRS = {
     "time_of_day": at.scale.time_of_day(dt.timedelta(hours=3)),
 }
 
+# Format 2 added these, and they read more columns.
+WIDE = TRAIN.with_columns(
+    w=pl.Series([1.0, 2, 0.5, 3, 0, 1, 4, 2]),
+    y=pl.Series([0, 1, 1, 0, 1, 1, 0, 1]),
+    fold=pl.Series(range(8)),
+    v=pl.Series([[i, i * i] if i != 2 else None for i in range(8)], dtype=pl.Array(pl.Float64, 2)),
+    s=pl.struct(a=f, b=g),
+)
+w, v, s = map(pl.col, "wvs")
+ADDED = {
+    "expression": [
+        (x / 2).fill_null(0).scale.minmax(),
+        pl.when(g.is_in(["a", "z"])).then(f.round(1)).otherwise(-1).alias("chosen"),
+        s.struct.field("a").scale.center(),
+    ],
+    "cast": f.cast(pl.Int32).scale.maxabs(),
+    "lump": g.scale.lump(keep=1),
+    "ordinal": [g.scale.ordinal(), e.scale.ordinal(["u", "v"])],
+    "frequency": g.scale.frequency().over("e"),
+    "impute_mode": pl.col("g", "n").scale.impute("mode"),
+    "woe": g.scale.woe("y"),
+    "target_encode": g.scale.target_encode("y", fold="fold", smoothing=2, weights="w"),
+    "spline": x.scale.spline(3, degree=2),
+    "array": v.scale.zscore(),
+    "weights": [
+        x.scale.zscore(weights="w").over("e"),
+        f.scale.robust(weights=w * 2),
+        n.scale.quantile(4, weights="w"),
+    ],
+    "uncentered": [x.scale.zscore(center=False), f.scale.robust(center=False)],
+    "target_bins": f.scale.bin(3, method="target", target="y", monotone=True),
+    "intervals": f.scale.bin(3, method="quantile", labels="intervals"),
+    "shared": ps.shared(pl.col("x", "w").scale.minmax()),
+    "dropping": x.scale.maxabs(),
+}
+NAMES = [*EXPRS, *ADDED, "lump_onehot", "from_sklearn"]
+
+
+def estimator():
+    # Imported here, as only this fit needs scikit-learn.
+    from sklearn import compose, preprocessing
+
+    return compose.make_column_transformer(
+        (preprocessing.PowerTransformer(), ["fold"]),
+        (preprocessing.QuantileTransformer(n_quantiles=4), ["w"]),
+        (preprocessing.SplineTransformer(n_knots=3, degree=2), ["fold"]),
+    ).fit(WIDE.select(pl.col("fold", "w").cast(pl.Float64)))
+
 
 def fit(name):
+    if name == "from_sklearn":
+        return ps.from_sklearn(estimator())
+    if name == "lump_onehot":
+        return ps.fit(TRAIN, g.scale.lump(min_count=1).scale.onehot())
+    if name in ADDED:
+        return ps.fit(WIDE, ADDED[name], remainder="drop" if name == "dropping" else "keep")
     exprs = [g.scale.onehot(), EXPRS[name][1]] if name == "onehot" else EXPRS[name]
     return ps.fit(TRAIN, exprs, unseen="global" if name == "robust" else "raise")
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / "saved" / f"v{VERSION}"
+    folder.mkdir(exist_ok=True)
+    for name in NAMES:
+        if not (path := folder / f"{name}.json").exists():
+            fit(name).save(path)

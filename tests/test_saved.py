@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import saved_fits
 from polars.testing import assert_frame_equal
-from saved_fits import EXPRS, TRAIN
+from saved_fits import ADDED, EXPRS, NAMES, TRAIN, WIDE
 
 import polars_scale as ps
 from polars_scale._transforms.base import TRANSFORMS
@@ -16,13 +16,40 @@ from polars_scale._transforms.base import TRANSFORMS
 RELEASED = Path(__file__).parent / "saved"
 
 
+def expected(name):
+    """Return what the inline expressions give, or scikit-learn, or plain Polars."""
+    if name == "from_sklearn":
+        peer = saved_fits.estimator()
+        columns = list(peer.get_feature_names_out())
+        return pl.DataFrame(peer.transform(WIDE), columns, orient="row")
+    if name == "lump_onehot":
+        categories = ("a", "other", "é")
+        return WIDE.with_columns(
+            (pl.col("g") == c).cast(pl.UInt8).alias(f"g_{c}") for c in categories
+        )
+    if name == "intervals":
+        # The thirds of 1.5, 2, 3, 4, 5, 7, 8 and 60 end at 10/3 and 19/3.
+        labels = ["[-inf, 3.33)", "[3.33, 6.33)", "[6.33, inf)"]
+        return WIDE.with_columns(
+            f=pl.Series(labels, dtype=pl.Enum(labels))[[0, 0, 0, 1, 1, 2, 2, 2]]
+        )
+    exprs = (EXPRS | ADDED)[name]
+    return WIDE.select(exprs) if name == "dropping" else WIDE.with_columns(exprs)
+
+
 @pytest.mark.parametrize(
     "path", sorted(RELEASED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
 def test_released_files_keep_their_meaning(path):
-    assert_frame_equal(
-        ps.load(path).transform(TRAIN), TRAIN.with_columns(EXPRS[path.stem]), rel_tol=1e-6
-    )
+    assert_frame_equal(ps.load(path).transform(WIDE), expected(path.stem), rel_tol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["frequency", "woe", "target_encode", "array", "shared"])
+def test_a_released_file_can_be_updated(name):
+    new = WIDE.with_columns(pl.col("x", "w") * 3, pl.col("g").reverse())
+    both = pl.concat([WIDE, new])
+    updated = ps.load(RELEASED / "v2" / f"{name}.json").updated(new)
+    assert_frame_equal(updated.transform(both), both.with_columns(ADDED[name]), rel_tol=1e-9)
 
 
 def test_format_1_keeps_the_rules_that_it_was_fitted_under(tmp_path):
@@ -44,8 +71,8 @@ def test_every_transform_has_a_released_file():
 
 
 def test_another_process_gets_the_same_bits(tmp_path):
-    TRAIN.write_ipc(tmp_path / "train")
-    fits = {name: saved_fits.fit(name) for name in EXPRS}
+    WIDE.write_ipc(tmp_path / "train")
+    fits = {name: saved_fits.fit(name) for name in NAMES}
     for name, fitted in fits.items():
         fitted.save(tmp_path / f"{name}.json")
         json.loads((tmp_path / f"{name}.json").read_bytes(), parse_constant=pytest.fail)
@@ -56,7 +83,7 @@ for path in pathlib.Path().glob("*.json"):
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     for name, fitted in fits.items():
-        assert_frame_equal(pl.read_ipc(tmp_path / name), fitted.transform(TRAIN), check_exact=True)
+        assert_frame_equal(pl.read_ipc(tmp_path / name), fitted.transform(WIDE), check_exact=True)
 
 
 @pytest.fixture
