@@ -190,8 +190,7 @@ MIDDLE = (LONG == 4_500).cast(pl.Float64)
         LONG * 10**14,
     ],
 )
-def test_rows_between_the_first_and_last_count(name, call, values):
-    """The linear steps choose a formula by testing a few rows at each end."""
+def test_the_linear_steps_match_a_fit_on_long_awkward_columns(name, call, values):
     frame = values.to_frame("x")
     expected = ps.fit_transform(frame, build(call))
     largest = expected["x"].filter(expected["x"].is_finite()).abs().max()
@@ -200,7 +199,7 @@ def test_rows_between_the_first_and_last_count(name, call, values):
 
 
 @pytest.mark.parametrize("call", ["zscore()", "minmax()"])
-def test_an_overflow_far_from_the_ends_is_refused(call):
+def test_a_range_that_overflows_is_refused(call):
     values = LONG.cast(pl.Float64).scatter([4_500, 4_501], [1e308, -1e308])
     with pytest.raises(pl.exceptions.InvalidOperationError, match="column 'x' has a range"):
         values.to_frame("x").select(build(call))

@@ -3,7 +3,7 @@
 import math
 import sys
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -18,7 +18,7 @@ from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.rewrite import rewritten
 from polars_scale._plan.graph import Step
 from polars_scale._statistics.base import Count
-from polars_scale._statistics.moments import MeanAndDeviation, Moments
+from polars_scale._statistics.moments import MeanAndDeviation, Moments, if_squarable
 from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.linear import Center, MaxAbs, MinMax, ZScore
 from polars_scale._transforms.repair import Impute
@@ -27,13 +27,13 @@ from polars_scale._transforms.repair import Impute
 class Shortcuts(NamedTuple):
     """Formulas over a single input, which mention each statistic about once."""
 
-    ordinary: Node
-    """For finite or null values, whose spread Float64 holds well."""
     varying: Node
-    """For any values that differ by more than rounding."""
+    """For values that differ by more than rounding."""
     constant: Node
-    excess: Node
-    """The range of the usable values less what counts as rounding, so above 0 if they differ."""
+    min: Node
+    max: Node
+    count: Node
+    """These three tell which formula is right. The count may take in values that are not usable."""
 
 
 @dataclass(eq=False)
@@ -70,14 +70,6 @@ class _Constant(Field):
         return self.blur(low, high)
 
 
-class _Finite(Operand):
-    """Values without NaN or infinities."""
-
-    @cached_property
-    def is_present(self) -> Node:
-        return ~self.raw.test("is_null")
-
-
 def shortcuts(step: Step) -> Shortcuts | None:
     """Return the formulas, if the step has so few parameters that they are worth writing out."""
     transform, dtype = step.transform, step.field.dtype
@@ -89,6 +81,21 @@ def shortcuts(step: Step) -> Shortcuts | None:
     return _derived(transform, dtype, step.outputs[0].dtype)
 
 
+def varies(step: Step, least: Node, most: Node, count: Node) -> Node:
+    """Tell whether the values differ by more than rounding, and refuse what the step cannot take."""
+    field = step.field
+    # Without a finite value, an extreme may be NaN or an infinity.
+    if dtypes.is_float(field.dtype):
+        least = where(least < math.inf, least)
+        most = where(most < math.inf, most)
+    low, high = ExactValue(least), ExactValue(most)
+    span = field.distance(low, high) if isinstance(step.transform, MinMax) else high - low
+    is_real = span > field.noise(low, high)
+    if isinstance(step.statistic, MeanAndDeviation):
+        return if_squarable(is_real, field, span, is_real, count)
+    return is_real
+
+
 @lru_cache(maxsize=256)
 def _derived(transform: AnyTransform, dtype: pl.DataType, output: pl.DataType) -> Shortcuts:
     def formula(x: Operand, stats: Moments) -> Node:
@@ -96,14 +103,13 @@ def _derived(transform: AnyTransform, dtype: pl.DataType, output: pl.DataType) -
         return result.cast(output)
 
     field, values = _Varying("", dtype), Input(0, dtype)
-    finite, x = _Finite(field, values), Operand(field, values)
+    x = Operand(field, values)
     # These dtypes are aggregated as they are, which saves a copy.
     plain = x.ticks if dtypes.is_whole(dtype) or dtypes.is_short(dtype) else x.value
-    ordinary, varying = formula(finite, _of_finite(plain)), formula(x, _of_any(x, plain))
-    low, high = (ExactValue(Aggregate(end, x.usable)) for end in ("min", "max"))
-    excess = (high - low) - field.noise(low, high)
+    stats = _of_any(x, plain)
+    (varying,) = rewritten([formula(x, stats)], _with_spread)
     constant = formula(*_as_constant(transform, x))
-    return Shortcuts(*rewritten([ordinary, varying], _with_spread), constant, excess)
+    return Shortcuts(varying, constant, stats.min.base, stats.max.base, Aggregate("count", values))
 
 
 def _of_finite(values: Node) -> _Bare:

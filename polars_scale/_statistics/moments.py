@@ -27,10 +27,8 @@ from polars_scale._statistics.base import (
 )
 from polars_scale._statistics.tally import Tallies, Tally
 
-# Polars' own deviation squares distances as they are, which a range between these keeps exact.
-SQUARABLE = 5e-151, 2e150
-# So many squares of the widest range still have a finite sum.
-SUMMABLE_ROWS = 1e8
+# Polars' own deviation squares distances as they are, which these bounds keep exact enough.
+_LEAST_SQUARABLE, _MOST_SQUARABLE = 5e-151, 1e154
 
 
 @dataclass(eq=False)
@@ -56,17 +54,24 @@ class _Inline(Moments):
     """Moments of the rows at hand, whose deviation is a single aggregate for any `ddof`."""
 
     def std(self, ddof: int) -> Node:
-        if not isinstance(self.deviation, Aggregate):
-            return super().std(ddof)
-        std = coalesce(Aggregate("std", self.deviation.args[0], ddof), 0.0)
-        return where(self.max.base > self.min.base, std, 0.0)
+        deviation = self.deviation
+        is_own = isinstance(deviation, Aggregate)
+        std = Aggregate("std", deviation.args[0], ddof) if is_own else super().std(ddof)
+        return where(self.max.base > self.min.base, coalesce(std, 0.0), 0.0)
 
 
-def unsquarable(field: Field) -> Problem:
-    return Problem(
+def if_squarable(result: Node, field: Field, span: Node, is_real: Node, count: Node) -> Node:
+    """Return the result, or raise if a real range is one that Polars' deviation would spoil."""
+    if not dtypes.is_float(field.dtype):
+        return result
+    most = _MOST_SQUARABLE / count.cast(FLOAT64).apply("sqrt")
+    problem = Problem(
         field.name,
         "has a range outside 1e-150 to 1e150, where squares overflow",
         "use ps.fit_transform, or multiply it by a constant first",
+    )
+    return require(
+        result, bad=is_real & ((span < _LEAST_SQUARABLE) | (span > most)), problem=problem
     )
 
 
@@ -99,13 +104,8 @@ class MeanAndDeviation(Mergeable[Moments]):
             return _Inline(count, mean, Aggregate("std", values), low, high)
         # A sum rounds, so a constant's mean needs clipping to come out exact.
         centre = coalesce(Aggregate("mean", values), 0.0).clip(low.base, high.base)
-        if dtypes.is_float(x.dtype):
-            span, (narrowest, widest) = high - low, SQUARABLE
-            crowding = (count.cast(FLOAT64) / SUMMABLE_ROWS).apply("sqrt").clip(1)
-            bad = (span > x.field.noise(low, high)) & (
-                (span < narrowest) | (span * crowding > widest)
-            )
-            centre = require(centre, bad=bad, problem=unsquarable(x.field))
+        span = high - low
+        centre = if_squarable(centre, x.field, span, span > x.field.noise(low, high), count)
         return _Inline(count, ExactValue(centre), Aggregate("std", values), low, high)
 
     def learn(self, field: Field, shape: Shape) -> Learning[Moments]:

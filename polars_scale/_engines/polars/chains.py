@@ -24,7 +24,6 @@ from polars_scale._statistics.base import Role
 from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.products import NormalizeRows
 
-
 _MOST_REPEATS = 10_000
 # A plain column costs a plan about this many times less than a statistic does.
 _MOST_LIGHTER = 100

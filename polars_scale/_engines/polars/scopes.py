@@ -107,7 +107,7 @@ def packed(exprs: Sequence[pl.Expr]) -> tuple[pl.Expr, list[pl.Expr]]:
 
 
 def fenced(values: pl.Expr) -> pl.Expr:
-    """Have the in-memory engine compute this, as the streaming one skips no aggregate."""
+    """Have the in-memory engine compute this, as the streaming one skips no branch that has an aggregate."""
     return values.implode().explode(empty_as_null=False)
 
 
