@@ -32,8 +32,8 @@ class Shortcuts(NamedTuple):
     constant: Node
     min: Node
     max: Node
-    count: Node
-    """These three tell which formula is right. The count may take in values that are not usable."""
+    size: Node
+    """These three tell which formula is right. The size also counts NaN and infinities."""
 
 
 @dataclass(eq=False)
@@ -82,7 +82,7 @@ def shortcuts(step: Step) -> Shortcuts | None:
 
 
 def varies(step: Step, least: Node, most: Node, count: Node) -> Node:
-    """Tell whether the values differ by more than rounding, and refuse what the step cannot take."""
+    """Tell whether the values differ by more than rounding. Raise for a range past a limit."""
     field = step.field
     # Without a finite value, an extreme may be NaN or an infinity.
     if dtypes.is_float(field.dtype):
@@ -135,7 +135,9 @@ def _of_any(x: Operand, values: Node) -> _Bare:
 def _as_constant(transform: AnyTransform, x: Operand) -> tuple[Operand, _Bare]:
     """Return values and statistics that give what the step gives on any constant."""
     field: Field = _Constant("", x.dtype)
-    values, count, value = x.raw, known(1), ZERO
+    values = x.raw
+    count: Node = known(1)
+    value: Node = ZERO
     if isinstance(transform, MaxAbs):
         field, value = _Varying("", FLOAT64), ONE
         values = where(x.is_usable, x.value.apply("sign"), x.value)

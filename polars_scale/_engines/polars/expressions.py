@@ -91,8 +91,9 @@ class Translator:
             return called(node, args)
         if isinstance(node, Known):
             value = node.value
-            is_plain = node.dtype.is_numeric() and (value is None or type(value) in (int, float))
-            return _cached_literal(repr(value), value, node.dtype) if is_plain else literal(node)
+            if node.dtype.is_numeric() and (value is None or isinstance(value, int | float)):
+                return _cached_literal(repr(value), value, node.dtype)
+            return literal(node)
         if isinstance(node, Input):
             return self._inputs[node.key]
         if isinstance(node, Lookup):

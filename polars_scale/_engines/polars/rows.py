@@ -35,7 +35,7 @@ def normalized_rows(transform: NormalizeRows, values: Sequence[pl.Expr]) -> list
         )
     nodes: list[Node] = [Input(i, FLOAT64) for i in range(len(values))]
     translator = Translator(FlatScope(), dict(enumerate(values)), elementwise=True)
-    (norm,) = translator.translate([transform._norm(nodes)])  # noqa: SLF001
+    (norm,) = translator.translate([transform._norm(nodes)])
     # A missing norm is not between, and spreads to the whole row as it should.
     is_extreme = norm.log().abs().is_between(-math.log(_LEAST_NORM), math.inf)
     row, along, divisor = pl.concat_list(values), _along_a_row(transform), norm.clip(_LEAST_NORM)

@@ -107,7 +107,7 @@ def packed(exprs: Sequence[pl.Expr]) -> tuple[pl.Expr, list[pl.Expr]]:
 
 
 def fenced(values: pl.Expr) -> pl.Expr:
-    """Have the in-memory engine compute this, as the streaming one skips no branch that has an aggregate."""
+    """Have the in-memory engine compute this, which tests a condition before its branch."""
     return values.implode().explode(empty_as_null=False)
 
 
