@@ -3,12 +3,19 @@ theme: readthedocs
 nav:
   - Home: index.md
   - Choosing a transform: transforms.md
+  - Bins: bins.md
+  - Categories and targets: categories.md
+  - Weights: weights.md
+  - Time series and panels: series.md
   - Missing values and edge cases: edge-cases.md
   - Fitting without leakage: fitting.md
+  - Serving a fit: serving.md
+  - SQL: sql.md
   - Large files and Arrow: large-files.md
   - On a cluster: cluster.md
   - Feature selection: selection.md
   - Coming from scikit-learn: scikit-learn.md
+  - Importing a scikit-learn fit: from-sklearn.md
   - Charts: charts.md
   - Examples: examples.md
   - Speed and memory: benchmarks.md
