@@ -1,6 +1,7 @@
 """The rules that every transform follows, in every way of running it."""
 
 import datetime as dt
+import sys
 from decimal import Decimal
 
 import polars as pl
@@ -20,11 +21,17 @@ SCALERS = [
 ]
 BINS = ["bin(3)", "bin(3, method='quantile')", "bin(3, method='kmeans')", "bin(3, closed='right')"]
 POWERS = ["boxcox(strict=False)", "yeojohnson()", "yeojohnson(0.5)"]
-LEARNED = [*SCALERS, *BINS, *POWERS, "center()", "maxabs()", "winsorize()"]
+DIVIDERS = ["maxabs()", "zscore(center=False)", "robust(center=False)"]
+SPLINES = ["spline()", "spline(4, degree=2, method='quantile')"]
+# Adding a constant changes none of the first, and multiplying by one none of the second.
+ANY_ORIGIN = [*SCALERS, *BINS, *SPLINES]
+ANY_UNIT = [*ANY_ORIGIN, *DIVIDERS]
+LEARNED = [*ANY_UNIT, *POWERS, "center()", "winsorize()"]
 FIXED = [
     *("log(strict=False)", "log2(strict=False)", "log10(strict=False)", "log1p(strict=False)"),
     *("symlog()", "exp()", "expm1()", "logit(strict=False)", "yeojohnson(0.5, standardize=False)"),
-    *("bin([0.25, 2])", "bin([0.25], labels=['a', 'b'])", "poly(3)", "cyclic(7)"),
+    *("bin([0.25, 2])", "bin([0.25], labels=['a', 'b'])", "bin([1, 2], labels='intervals')"),
+    *("poly(3)", "cyclic(7)"),
 ]
 KEEP_MISSING = [*LEARNED, *FIXED, "bin(3).scale.onehot()"]
 ALL = [*KEEP_MISSING, "impute()", "impute('median')", "impute(0)"]
@@ -54,9 +61,11 @@ def test_missing_values_keep_their_places_and_stay_out_of_statistics(way, call):
         *((call, [-INF, INF]) for call in ("minmax()", "minmax(0.1, 0.7)", "zscore()", "robust()")),
         *(
             (call, [-INF, INF])
-            for call in ("center()", "maxabs()", "impute()", "symlog()", "yeojohnson()")
+            for call in (*DIVIDERS, "center()", "impute()", "symlog()", "yeojohnson()")
         ),
         *((call, [0, 2]) for call in BINS),
+        ("bin([1, 2], labels='intervals')", ["[-inf, 1)", "[2, inf)"]),
+        ("spline(degree=1)", [0, 1]),
         ("minmax(clip=True)", [0, 1]),
         ("winsorize(quantiles=(0, 1))", [0.125, 0.875]),
         ("quantile()", [0, 1]),
@@ -105,15 +114,18 @@ def test_no_spread_counts_as_one_on_new_data(call, expected):
     assert fitted.transform(pl.DataFrame({"x": [2.5]})).item() == expected
 
 
-@pytest.mark.parametrize("call", [*SCALERS, *BINS, "maxabs()", "boxcox()"])
+@pytest.mark.parametrize("call", [*ANY_UNIT, "boxcox()"])
 def test_a_small_spread_is_real(way, call):
     tiny = scaled(way, call, [value * 2.0**-400 for value in FRACTIONS])
     assert same(tiny, scaled(WAYS["eager"], call, FRACTIONS))
 
 
 @pytest.mark.parametrize("factor", [2.0**1020, 2.0**700, 2.0**-700, 2.0**-1065])
-@pytest.mark.parametrize("call", [*SCALERS, *BINS, "maxabs()"])
-def test_extreme_magnitudes_give_the_right_answer_or_a_clear_error(call, factor):
+@pytest.mark.parametrize("call", ANY_UNIT)
+def test_extreme_magnitudes_give_the_right_answer_or_a_clear_error(call, factor, request):
+    if call == SPLINES[1] and factor < sys.float_info.min:
+        reason = "a quantile between two subnormal values is rounded to their few digits"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     values = [-15.0, 1.0, 2.0, 7.0, 15.0]
     expected = scaled(WAYS["eager"], call, values)
     for way in ("eager", "streaming", "fitted", "fitted-over", "parts"):
@@ -159,7 +171,7 @@ def test_booleans_are_zero_and_one(call):
         assert same(scaled(WAYS[way], call, [True, False, True, None]), expected)
 
 
-@pytest.mark.parametrize("call", [*SCALERS, *BINS, "center()", "maxabs()", "symlog()", "poly(2)"])
+@pytest.mark.parametrize("call", [*ANY_UNIT, "center()", "symlog()", "poly(2)"])
 def test_integers_never_wrap(call):
     ranges = [
         (pl.Int8, -(2**7), 2**7),
@@ -174,7 +186,7 @@ def test_integers_never_wrap(call):
             assert same(scaled(WAYS[way], call, values, dtype), expected), (dtype, way)
 
 
-@pytest.mark.parametrize("call", [*SCALERS, *BINS, "center()"])
+@pytest.mark.parametrize("call", [*ANY_ORIGIN, "center()"])
 @pytest.mark.parametrize(("dtype", "offset"), [(pl.Int64, -(2**62) - 77), (pl.UInt64, 2**64 - 99)])
 def test_64_bit_integers_keep_their_differences(way, call, dtype, offset):
     found = scaled(way, call, [offset + count for count in COUNTS], dtype)
@@ -189,7 +201,7 @@ def test_64_bit_integers_keep_their_differences_far_from_the_minimum(way):
     assert scaled(way, f"bin([{values[2]}])", values).to_list() == [0, 0, 1, 1, 1]
 
 
-@pytest.mark.parametrize("call", [*SCALERS, *BINS])
+@pytest.mark.parametrize("call", ANY_ORIGIN)
 @pytest.mark.parametrize(
     "dtype",
     [pl.Date, pl.Time, pl.Duration("ms"), pl.Datetime("ns"), pl.Datetime("us", "Asia/Tokyo")],
@@ -243,9 +255,7 @@ def test_no_rows_or_no_usable_value_is_no_error(way, call):
         )
 
 
-@pytest.mark.parametrize(
-    "call", [*SCALERS, *BINS, "center()", "maxabs()", "winsorize()", "yeojohnson()"]
-)
+@pytest.mark.parametrize("call", [*ANY_UNIT, "center()", "winsorize()", "yeojohnson()"])
 @pytest.mark.parametrize("values", [[INF, NAN], [-INF, NAN], [-INF, INF]])
 def test_infinities_alone_give_the_same_inline_and_fitted(call, values):
     assert scaled(WAYS["eager"], call, values).to_list() == exactly(
@@ -285,11 +295,14 @@ def test_series_have_the_same_methods(call):
 
 
 @pytest.mark.parametrize("call", ALL)
-def test_plans_hold_no_python_except_one_aggregate_for_a_search(call):
+def test_an_output_holds_no_python_except_one_aggregate_for_a_search(call):
     frame = pl.LazyFrame({"x": FRACTIONS})
     searches = call in ("boxcox(strict=False)", "yeojohnson()", "bin(3, method='kmeans')")
     sorts = any(word in call for word in ("robust", "quantile", "winsorize", "median"))
-    assert frame.select(build(call)).explain().count("python") == (searches or sorts)
+    inline = frame.select(build(call))
+    # Polars shares nothing between the outputs of an inline expression.
+    outputs = len(inline.collect_schema())
+    assert inline.explain().count("python") == (outputs if searches or sorts else 0)
     assert "python" not in ps.fit(frame, build(call)).transform(frame).explain()
 
 
@@ -331,16 +344,14 @@ def test_a_column_with_no_value_may_have_any_dtype(call, dtype):
     assert_frame_equal(fitted.transform(blank.lazy()).collect(), expected)
 
 
-@pytest.mark.parametrize("call", [*SCALERS, *BINS, "maxabs()", "boxcox(strict=False)"])
+@pytest.mark.parametrize("call", [*ANY_UNIT, "boxcox(strict=False)"])
 @pytest.mark.parametrize("by_group", [False, True])
 def test_units_change_nothing_on_new_data(call, by_group):
     metres = pl.DataFrame({"x": [4.0, 4, 4, 4, 4, 4, 17.5, 3, 0, 0], "g": list("aaaaaaabcc")})
     new = pl.DataFrame({"x": [5.0, 19, 2.5, 7, 1.5], "g": list("aabbc")})
     expr = build(call).over("g") if by_group else build(call)
-    found = [
-        ps.fit(metres.with_columns(pl.col("x") * unit), expr, unseen="null").transform(
-            new.with_columns(pl.col("x") * unit)
-        )
-        for unit in (1, 1000)
-    ]
+    found = []
+    for in_unit in (pl.col("x"), pl.col("x") * 1000):
+        fitted = ps.fit(metres.with_columns(in_unit), expr, unseen="null", remainder="drop")
+        found.append(fitted.transform(new.with_columns(in_unit)))
     assert_frame_equal(*found, rel_tol=1e-6)
