@@ -5,6 +5,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 import polars as pl
+from hypothesis import assume
 from hypothesis import strategies as st
 from ways import INF, NAN
 
@@ -32,8 +33,15 @@ def columns(draw, dtypes=(*_INTEGERS, pl.Float32, pl.Float64)):
         gaps = st.sampled_from([None, NAN, INF, -INF])
     values = draw(st.lists(numbers, min_size=2, max_size=25)) + draw(st.lists(gaps, max_size=3))
     series = pl.Series("x", draw(st.permutations(values)), dtype)
+    assume(not is_noise(usable(series), dtype))
     cut = draw(st.integers(0, len(series)))
     return pl.concat([series[:cut], series[cut:]], rechunk=False)
+
+
+def is_noise(values, dtype):
+    """Tell whether floats differ by so few ulps that they may count as a constant."""
+    epsilon = 2.0**-23 if dtype == pl.Float32 else 2.0**-52 if dtype == pl.Float64 else 0
+    return 0 < max(values) - min(values) <= 8 * epsilon * max(map(abs, values))
 
 
 def usable(series):

@@ -252,3 +252,10 @@ def test_stats_are_tidy():
     assert ("day", None, "edges", 0, 18267, "2020-01-06") in rows
     assert ("note_a", None, "categories", 2, None, "c") in rows
     assert "z = y.zscore(ddof=1).over(g)" in repr(fitted)
+
+
+def test_a_mistyped_column_raises_alike_after_a_lazy_frame():
+    fitted = ps.fit(pl.DataFrame({"x": [1.0, 2.0]}), pl.col("x").scale.zscore())
+    fitted.transform(pl.LazyFrame({"x": ["a"]}))
+    with pytest.raises(TypeError, match="was fitted as Float64"):
+        fitted.transform(pl.DataFrame({"x": ["a"]}))

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 import pytest
-from exact import columns, slack, usable
+from exact import columns, is_noise, slack, usable
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.preprocessing import SplineTransformer, StandardScaler
@@ -79,7 +79,7 @@ def weighted_columns(draw):
     weights[-2:] = [weight or 1.0 for weight in weights[-2:]]
     kept = [i for i, w in enumerate(weights) if w and usable(series[i : i + 1])]
     values = usable(series[kept]) if kept else []
-    assume(len(set(values)) > 1)
+    assume(len(set(values)) > 1 and not is_noise(values, series.dtype))
     return series, weights, kept, values, [Fraction(weights[i]) for i in kept]
 
 

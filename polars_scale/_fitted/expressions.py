@@ -92,8 +92,8 @@ def inverse_expr(
     steps = invertible_steps(_output(outputs, name))
     if not steps:
         raise ValueError(
-            f"output {name!r} has no inverse: bins and multi-column outputs lose the original, "
-            "and a plain operation after the last step is not undone"
+            f"output {name!r} has no inverse: bins, most encoders and multi-column outputs lose "
+            "the original, and a plain operation after the last step is not undone"
         )
 
     def undo(formulas: Formulas, given: Node) -> Node:

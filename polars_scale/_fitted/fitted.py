@@ -158,7 +158,8 @@ class Fitted:
     def inverse(self, frame: Frame, *, strict: bool = True) -> Frame:
         """Turn each output column that is present back into original units, under its own name.
 
-        Bins and multi-column outputs are left alone. Clipping and imputing are not undone.
+        Outputs that lose the original, such as bins, are left alone.
+        Clipping and imputing are not undone.
 
         Parameters
         ----------
@@ -291,11 +292,12 @@ class Fitted:
     ) -> Program:
         """Reuse the last program if it fits: building takes far longer than transforming a row."""
         check_frame(frame)
+        # A DataFrame's columns are checked further, so it may not reuse a LazyFrame's program.
         if isinstance(frame, pl.DataFrame):
-            key = frame.columns, frame.dtypes, option
+            key = frame.columns, frame.dtypes, option, "eager"
         else:
             schema = frame.collect_schema()
-            key = schema.names(), schema.dtypes(), option
+            key = schema.names(), schema.dtypes(), option, "lazy"
         latest = self._latest.get(way)
         if latest is None or latest[0] != key:
             latest = self._latest[way] = key, build()
