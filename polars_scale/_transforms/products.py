@@ -108,6 +108,8 @@ class Interact(Products):
 
     def terms(self, width: int) -> Iterable[dict[int, int]]:
         right = width - self.left
+        if right < 0:
+            raise ValueError(f"`left` is {self.left}, but there are only {width} columns")
         check_column_count(self.left * right, f"interact of {self.left:,} with {right:,} columns")
         return ({a: 1, b: 1} for a, b in product(range(self.left), range(self.left, width)))
 
