@@ -41,7 +41,10 @@ def expected(name):
     "path", sorted(RELEASED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
 def test_released_files_keep_their_meaning(path):
-    assert_frame_equal(ps.load(path).transform(WIDE), expected(path.stem), rel_tol=1e-6)
+    # The power that scikit-learn finds moves a little with the version of SciPy.
+    slack = 1e-4 if path.stem == "from_sklearn" else 1e-8
+    result = ps.load(path).transform(WIDE)
+    assert_frame_equal(result, expected(path.stem), rel_tol=1e-6, abs_tol=slack)
 
 
 @pytest.mark.parametrize("name", ["frequency", "woe", "target_encode", "array", "shared"])
@@ -144,6 +147,34 @@ def test_an_inconsistent_file(path, keys, value, message):
     entry[keys[-1]] = value
     path.write_text(json.dumps(document))
     with pytest.raises(ValueError, match=rf"cannot load .*fit\.json: .*{message}"):
+        ps.load(path)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("v1/maxabs", '"known": true', '"known": 1', "step 0.*'known' is not true or false"),
+        (
+            "v2/center",
+            '"rest": 0.2',
+            '"rest": 1000000000000000000000.2',
+            "'mean'.*not a 64-bit number",
+        ),
+        ("v2/maxabs", '"rows": 8', f'"rows": {10**400}', "step 0.*`rows` is not a count"),
+        ("v2/interact", '"left": 1', f'"left": {2**53}', "step 1.*only 2 columns"),
+    ],
+    ids=["known", "rest", "rows", "left"],
+)
+def test_a_number_out_of_range(tmp_path, file, old, new, message):
+    path = tmp_path / "fit.json"
+    path.write_bytes((RELEASED / f"{file}.json").read_bytes().replace(old.encode(), new.encode()))
+    with pytest.raises(ValueError, match=message):
+        ps.load(path)
+
+
+def test_a_file_saved_again_in_a_legacy_encoding(path):
+    path.write_text(path.read_text("utf-8"), "cp1252")
+    with pytest.raises(ValueError, match=r"fit\.json: .*not saved as UTF-8"):
         ps.load(path)
 
 

@@ -1,14 +1,12 @@
 """A fit as JSON of names and numbers, and back."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import msgspec
-import numpy as np
 import polars as pl
 
 import polars_scale._from_sklearn.steps  # noqa: F401  # This registers the steps of conversions.
@@ -24,7 +22,7 @@ from polars_scale._format.layout import (
     Statistics,
     Unseen,
 )
-from polars_scale._format.values import SavedDtype, expect
+from polars_scale._format.values import SavedDtype, expect, reading
 from polars_scale._formula.records import Record
 from polars_scale._plan.graph import (
     Column,
@@ -64,7 +62,10 @@ def read(path: Path) -> Contents:
     content = path.read_bytes()
     try:
         return decode(json.loads(content, object_pairs_hook=_without_repeats))
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except UnicodeDecodeError as error:
+        problem = f"it is truncated, or was not saved as UTF-8 ({error})"
+        raise ValueError(f"cannot load {path}: {problem}") from error
+    except (json.JSONDecodeError, RecursionError) as error:
         problem = f"it is truncated, or not valid JSON ({error})"
         raise ValueError(f"cannot load {path}: {problem}") from error
     except ValueError as error:
@@ -147,16 +148,6 @@ def _decode_transform(saved: SavedStep) -> AnyTransform:
     return kind(**options)
 
 
-@contextmanager
-def _reading(entry: str) -> Iterator[None]:
-    """Name the entry in any error that its values cause."""
-    try:
-        with np.errstate(over="ignore"):
-            yield
-    except (ValueError, TypeError, ArithmeticError, pl.exceptions.PolarsError) as error:
-        raise ValueError(f"{entry} is inconsistent: {error}") from error
-
-
 def decode(data: object) -> Contents:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise ValueError("it is not a polars_scale fit")
@@ -178,9 +169,9 @@ def decode(data: object) -> Contents:
         migrations.from_version_1(document)
     reader = _Decoder(document)
     for number, step in enumerate(document.steps):
-        with _reading(f"step {number}"):
+        with reading(f"step {number}"):
             reader.add_step(step)
-    with _reading("`outputs`"):
+    with reading("`outputs`"):
         outputs = list(map(reader.column, document.outputs))
         check_names(column.name for column in outputs)
     is_used = len(steps_behind(outputs, to_learn=True)) == len(document.steps)
@@ -200,7 +191,7 @@ class _Decoder:
         self._document = document
         self._inputs: dict[str, pl.DataType] = {}
         for name, saved in document.inputs.items():
-            with _reading(f"the dtype of input {name!r}"):
+            with reading(f"the dtype of input {name!r}"):
                 self._inputs[name] = values.decode_dtype(msgspec.convert(saved, SavedDtype))
         self._steps: list[Step] = []
         self._groups: dict[int, Groups] = {}
@@ -249,7 +240,7 @@ class _Decoder:
             )
         else:
             expect(step.statistic.by_group or not step.groups, "it does not learn by group")
-            expect(saved.rows is None or saved.rows >= 0, "`rows` is negative")
+            expect(saved.rows is None or 0 <= saved.rows < 2**63, "`rows` is not a count")
             stats = _statistics(step, saved.statistics)
             step.learned = Learned(stats, rows=saved.rows, is_verbatim=saved.verbatim)
         if saved.ungrouped is not None:
@@ -300,7 +291,7 @@ def _statistics(step: Step, data: Statistics) -> Record:
             if not isinstance(found, list) or len(found) != step.groups.table.height:
                 raise ValueError(f"{name!r} does not match the groups")
             items = found
-        with _reading(repr(name)):
+        with reading(repr(name)):
             entries[name] = values.decode_statistic(items, kind, step.inputs[0].dtype)
     stats: Record = step.statistic.record(**entries)
     step.statistic.validate(stats)

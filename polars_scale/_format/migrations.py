@@ -1,6 +1,7 @@
 """Bringing a file of an earlier format up to the current one, with the same results."""
 
 from polars_scale._format.layout import Document, Statistics
+from polars_scale._format.values import reading
 
 
 def from_version_1(document: Document) -> None:
@@ -8,10 +9,11 @@ def from_version_1(document: Document) -> None:
 
     Its steps are `verbatim`: they take every difference as real, and borrow no spread.
     """
-    for step in document.steps:
+    for number, step in enumerate(document.steps):
         step.verbatim = bool(step.statistics)
         for statistics in filter(None, (step.statistics, step.ungrouped)):
-            _complete(step.transform, statistics)
+            with reading(f"step {number}"):
+                _complete(step.transform, statistics)
 
 
 def _complete(transform: str, statistics: Statistics) -> None:

@@ -2,7 +2,8 @@
 
 import datetime as dt
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import pairwise
 from typing import Literal, TypeAlias
@@ -62,6 +63,16 @@ SavedDtype: TypeAlias = str | _Datetime | _Duration | _Decimal | _Enum | _Array 
 def expect(condition: object, problem: str) -> None:
     if not condition:
         raise ValueError(problem)
+
+
+@contextmanager
+def reading(entry: str) -> Iterator[None]:
+    """Name the entry in any error that its values cause."""
+    try:
+        with np.errstate(over="ignore"):
+            yield
+    except (ValueError, TypeError, ArithmeticError, pl.exceptions.PolarsError) as error:
+        raise ValueError(f"{entry} is inconsistent: {error}") from error
 
 
 def encode_dtype(dtype: pl.DataType) -> SavedDtype:
@@ -227,7 +238,8 @@ def _exact(data: list[object], dtype: pl.DataType) -> ExactValue:
     if not dtypes.is_whole(dtype):
         return ExactValue(_floats(bases), rests)
     numbers = msgspec.convert(list(map(decode_value, bases)), list[int | float])
-    expect(all(-(2**63) <= n <= 2**64 for n in numbers), "a value is not a 64-bit number")
+    sums = (n + round(rest) for n, rest in zip(numbers, rests.array.tolist(), strict=True))
+    expect(all(-(2**63) <= n <= 2**64 for n in (*numbers, *sums)), "a value is not a 64-bit number")
     wholes = np.array([round(number) for number in numbers], object)
     return ExactValue(
         known(wholes), rests + known(np.array([n - round(n) for n in numbers], float))
