@@ -162,14 +162,30 @@ def test_an_inconsistent_file(path, keys, value, message):
         ),
         ("v2/maxabs", '"rows": 8', f'"rows": {10**400}', "step 0.*`rows` is not a count"),
         ("v2/interact", '"left": 1', f'"left": {2**53}', "step 1.*only 2 columns"),
+        ("v2/shared", '"w": "Float64"', '"w": "UInt64"', "step 0.*pool differ in dtype"),
+        ("v2/lump", '"g": "String"', '"g": {"type": "Enum", "categories": ["a"]}', "Enum.*lacks"),
     ],
-    ids=["known", "rest", "rows", "left"],
+    ids=["known", "rest", "rows", "left", "pool", "enum"],
 )
-def test_a_number_out_of_range(tmp_path, file, old, new, message):
+def test_an_impossible_entry(tmp_path, file, old, new, message):
     path = tmp_path / "fit.json"
     path.write_bytes((RELEASED / f"{file}.json").read_bytes().replace(old.encode(), new.encode()))
     with pytest.raises(ValueError, match=message):
         ps.load(path)
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [
+        ps.shared(pl.col("x", "f", "y").scale.zscore().scale.minmax()),
+        ps.shared(pl.col("g", "e").scale.frequency()),
+        pl.col("e").scale.woe("y"),
+    ],
+    ids=["numbers", "text", "enum"],
+)
+def test_mixed_dtypes_and_enums_load(expr, tmp_path):
+    ps.fit(WIDE, expr).save(tmp_path / "fit.json")
+    assert_frame_equal(ps.load(tmp_path / "fit.json").transform(WIDE), WIDE.with_columns(expr))
 
 
 def test_a_file_saved_again_in_a_legacy_encoding(path):

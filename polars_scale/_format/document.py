@@ -230,6 +230,9 @@ class _Decoder:
         transform.check_guides({role: guide.field for role, guide in step.guides.items()})
         step.groups = None if saved.groups is None else self._groups_at(saved.groups)
         step.pool = None if saved.pool is None else self._pool_at(saved.pool)
+        if step.pool is not None:
+            pooled = {column.dtype for column in (*inputs, *step.pool.columns)}
+            expect(len(pooled) == 1, "the columns of its pool differ in dtype")
         wants_global = step.groups is not None and self._document.unseen == "global"
         expect(wants_global == (saved.ungrouped is not None), "`global` does not match `unseen`")
         if step.statistic is None:

@@ -80,6 +80,10 @@ def table_census(stats: Record, field: Field, also: str | None = None) -> TableC
     labels = stats.cells["label"].dtype
     if labels != (dtypes.STRING if dtypes.is_text(field.dtype) else field.dtype):
         raise ValueError(f"the categories are {labels}, but their column is {field.dtype}")
+    if isinstance(field.dtype, pl.Enum):
+        is_listed = stats.cells["label"].is_in(field.dtype.categories.implode())
+        if not is_listed.all():
+            raise ValueError(f"the Enum of column {field.name!r} lacks some of its categories")
     return TableCensus(stats.cells, stats.groups, stats.target, also)
 
 
