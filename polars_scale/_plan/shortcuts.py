@@ -12,8 +12,8 @@ from polars_scale._core import dtypes
 from polars_scale._core.dtypes import FLOAT64
 from polars_scale._formula.aggregates import AboveMinimum, Aggregate
 from polars_scale._formula.exact import ExactValue
-from polars_scale._formula.functions import coalesce, where
-from polars_scale._formula.nodes import FALSE, ONE, ZERO, Call, Input, Node, known
+from polars_scale._formula.functions import coalesce, maximum, where
+from polars_scale._formula.nodes import FALSE, ONE, TRUE, ZERO, Call, Input, Node, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.rewrite import rewritten
 from polars_scale._plan.graph import Step
@@ -81,19 +81,16 @@ def shortcuts(step: Step) -> Shortcuts | None:
     return _derived(transform, dtype, step.outputs[0].dtype)
 
 
-def varies(step: Step, least: Node, most: Node, count: Node) -> Node:
-    """Tell whether the values differ by more than rounding. Raise for a range past a limit."""
-    field = step.field
+def varies(step: Step, least: Node, most: Node, count: Node) -> tuple[Node, Node]:
+    """Tell whether floats differ by more than rounding, and check their range if they do."""
+    field, low, high = step.field, ExactValue(least), ExactValue(most)
     # Without a finite value, an extreme may be NaN or an infinity.
-    if dtypes.is_float(field.dtype):
-        least = where(least < math.inf, least)
-        most = where(most < math.inf, most)
-    low, high = ExactValue(least), ExactValue(most)
-    span = field.distance(low, high) if isinstance(step.transform, MinMax) else high - low
-    is_real = span > field.noise(low, high)
+    is_real = (most > -math.inf) & (high - low > field.noise(ExactValue(maximum(-least, most))))
+    if isinstance(step.transform, MinMax):
+        return is_real, field.distance(low, high)
     if isinstance(step.statistic, MeanAndDeviation):
-        return if_squarable(is_real, field, span, is_real, count)
-    return is_real
+        return is_real, if_squarable(TRUE, field, high - low, TRUE, count)
+    return is_real, TRUE
 
 
 @lru_cache(maxsize=256)

@@ -52,7 +52,12 @@ class Exponent(HistogramStatistic[PowerFit]):
         check_ascending(min=stats.min, max=stats.max)
 
     def solve(
-        self, field: Field, histograms: list[Histogram], count: Count, low: ExactValue, high: ExactValue
+        self,
+        field: Field,
+        histograms: list[Histogram],
+        count: Count,
+        low: ExactValue,
+        high: ExactValue,
     ) -> PowerFit:
         lmbda = np.ones(len(histograms))
         has_cells = np.array([len(histogram.means) > 1 for histogram in histograms])
