@@ -338,3 +338,9 @@ def test_a_damaged_table_is_refused(column, values, message, tmp_path):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         ps.fit(frame(["a"]), build(call))
+
+
+def test_updating_with_a_category_outside_the_enum_names_the_column():
+    train = pl.DataFrame({"x": pl.Series(["a", "b"], dtype=pl.Enum(["a", "b"]))})
+    with pytest.raises(ps.DataError, match="column 'x' has categories that its fitted Enum lacks"):
+        ps.fit(train, pl.col("x").scale.frequency()).updated(pl.DataFrame({"x": ["c"]}))

@@ -135,3 +135,28 @@ def test_division_alone_is_saved_and_inverts(call, dtype, tmp_path):
 def test_a_date_has_no_zero_to_keep():
     with pytest.raises(TypeError, match="subtract a starting time"):
         pl.Series([1, 2]).cast(pl.Date).scale.zscore(center=False)
+
+
+@pytest.mark.parametrize("offset", [0, 10**6])
+@pytest.mark.parametrize(
+    "dtype", [pl.Float64, pl.Float32, pl.Int32, pl.Int64, pl.UInt64, pl.Decimal(20, 2)]
+)
+def test_long_columns_with_gaps_have_numpys_statistics(dtype, offset):
+    values = np.random.default_rng(0).integers(0, 100, 700_000) + offset
+    gaps = [None, math.nan, math.inf, -math.inf] if dtype.is_float() else [None]
+    x = pl.concat([pl.Series(values).cast(dtype), pl.Series(gaps, dtype=dtype)])
+    frame = pl.DataFrame({"x": x})
+    ways = {
+        "zscore()": (values - values.mean()) / values.std(ddof=1),
+        "minmax()": (values - offset) / 99,
+    }
+    for call, expected in ways.items():
+        found = ps.fit_transform(frame, build(call))["x"][: len(values)].to_numpy()
+        np.testing.assert_allclose(found, expected, atol=1e-6 if dtype == pl.Float32 else 1e-12)
+
+
+@pytest.mark.parametrize("value", [0.1, 1e308, True, 2**63 - 1])
+def test_a_long_constant_column_scales_exactly(value):
+    frame = pl.select(x=pl.repeat(value, 700_000))
+    for call, expected in {"zscore()": 0, "minmax()": 0.5}.items():
+        assert ps.fit_transform(frame, build(call))["x"].unique().to_list() == [expected]

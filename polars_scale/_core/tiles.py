@@ -44,10 +44,13 @@ class Tile(NamedTuple):
         return series.to_numpy().reshape(shape, order="F" if self.is_array else "C")
 
 
-def tiles(columns: Sequence[pl.Series]) -> list[Tile]:
-    """Cut up alike columns, or the only one if that is an Array."""
+def tiles(columns: Sequence[pl.Series], stretch: int = TILE_VALUES) -> list[Tile]:
+    """Cut up alike columns, or the only one if that is an Array. A long one gives stretches."""
     height, positions = len(columns[0]), dtypes.width(columns[0].dtype)
-    lanes, step = positions or len(columns), max(TILE_VALUES // (positions or 1), 1)
+    lanes, step = (
+        positions or len(columns),
+        max(TILE_VALUES // positions, 1) if positions else stretch,
+    )
     width = positions or max(TILE_VALUES // max(height, 1), 1)
     return [
         Tile(

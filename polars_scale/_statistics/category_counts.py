@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.arrays import Array, Flags, Integers
+from polars_scale._core.errors import DataError, Problem
 from polars_scale._formula.nodes import Node, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Record
@@ -80,10 +81,8 @@ def table_census(stats: Record, field: Field, also: str | None = None) -> TableC
     labels = stats.cells["label"].dtype
     if labels != (dtypes.STRING if dtypes.is_text(field.dtype) else field.dtype):
         raise ValueError(f"the categories are {labels}, but their column is {field.dtype}")
-    if isinstance(field.dtype, pl.Enum):
-        is_listed = stats.cells["label"].is_in(field.dtype.categories.implode())
-        if not is_listed.all():
-            raise ValueError(f"the Enum of column {field.name!r} lacks some of its categories")
+    if _lacks_labels(field.dtype, stats.cells):
+        raise ValueError(f"the Enum of column {field.name!r} lacks some of its categories")
     return TableCensus(stats.cells, stats.groups, stats.target, also)
 
 
@@ -166,11 +165,18 @@ class CategoryCounts(Mergeable[Record]):
         return None if (stats.unit.array[stats.sizes > 0] > 0).all() else "'unit' is not above 0"
 
 
+def _lacks_labels(dtype: pl.DataType, cells: pl.DataFrame) -> bool:
+    return isinstance(dtype, pl.Enum) and not cells["label"].is_in(dtype.categories.implode()).all()
+
+
 def _present(cells: pl.DataFrame, groups: int) -> Integers:
     rows = cells["rows"] * cells["label"].is_not_null()
     return np.bincount(cells["group"].to_numpy(), rows.to_numpy(), groups).astype(np.int64)
 
 
 def _counts(field: Field, cells: pl.DataFrame, unit: Array, target: pl.DataFrame) -> Counts:
+    if _lacks_labels(field.dtype, cells):
+        problem = Problem(field.name, "has categories that its fitted Enum lacks", "fit again")
+        raise DataError(problem.sentence())
     count = Count(known(_present(cells, len(unit))))
     return Counts(count, known(unit), in_order(cells, field.dtype), target)

@@ -1,5 +1,6 @@
 """The count, extremes, mean and deviation of pieces of columns, which pool in any order."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -9,7 +10,7 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.arrays import Array, Flags, Floats, Integers, map_in_threads
-from polars_scale._core.tiles import Tile, size, tiles
+from polars_scale._core.tiles import TILE_VALUES, Tile, size, tiles
 from polars_scale._engines.polars.collect import MANY_ROWS, collect
 from polars_scale._statistics.base import Aggregator, Rows
 
@@ -19,6 +20,8 @@ _LEAST_SQUARABLE, _MOST_SQUARABLE = 1e-140, 1e140
 _FAR = 1e3
 # Up to here, filtering for each group and summing with SIMD beats one `group_by`.
 _FEW_GROUPS = 6
+# Aggregating copies nothing, so it can take more values at a time than fit in the cache.
+_STRETCH = 2**19
 
 
 class Tally(NamedTuple):
@@ -92,7 +95,7 @@ class Tallies(Aggregator[list[Tally]]):
         if rows.group is not None:
             found = self._by_group(rows)
         else:
-            work, values = tiles(rows.columns), size(rows.columns)
+            work, values = tiles(rows.columns, _STRETCH), size(rows.columns)
             found = Tally.joined(map_in_threads(partial(self._of_tile, rows), work, values))
         return [found._replace(low=found.low.astype(wide), high=found.high.astype(wide))]
 
@@ -110,7 +113,10 @@ class Tallies(Aggregator[list[Tally]]):
     def _of_tile(self, rows: Rows, tile: Tile) -> Tally:
         lanes = np.arange(tile.lanes.start, tile.lanes.stop)
         if len(lanes) == 1:
-            values, nulls = tile.series(rows.columns).drop_nulls().to_numpy()[None], None
+            series = tile.series(rows.columns)
+            if len(series) > TILE_VALUES // 2 and (plain := self._plainly(series, lanes)):
+                return plain
+            values, nulls = series.drop_nulls().to_numpy()[None], None
             if not values.size:
                 values, nulls = np.zeros((1, 1), values.dtype), np.ones((1, 1), bool)
         else:
@@ -136,6 +142,26 @@ class Tallies(Aggregator[list[Tally]]):
             distances *= usable
         deviation = np.sqrt(np.einsum("ij,ij->i", distances, distances) / count)
         return Tally(lanes, counts, low, high, above * unit, deviation * unit)
+
+    def _plainly(self, series: pl.Series, lanes: Integers) -> Tally | None:
+        """Tally a long stretch with Polars' own aggregates, if those are sound on it."""
+        # The extremes skip NaN, so only a sum shows it.
+        total = series.sum() if series.dtype.is_float() else 0
+        if not math.isfinite(total):
+            series = series.filter(series.abs() < math.inf)
+        if not (count := series.count()):
+            return None
+        values = series.cast(pl.Float64) if self.moments else series
+        is_summed = series.dtype == pl.Float64 and math.isfinite(total)
+        mean = float(total) / count if is_summed or not self.moments else values.mean()
+        dtype = dtypes.numpy_name(series.dtype)
+        low, high = np.array([series.min()], dtype), np.array([series.max()], dtype)
+        # A sum rounds, so a constant's mean and deviation need this to come out exact.
+        varies = (low != high) & self.moments
+        deviation = np.array([values.std(ddof=0) if varies[0] else 0], float)
+        above = np.where(varies, np.array([mean], float) - low, 0.0)
+        tally = Tally(lanes, np.array([count]), low, high, above, deviation)
+        return tally if self._is_sound(tally) else None
 
     def _by_group(self, rows: Rows) -> Tally:
         # Most columns are clean and well scaled, so only the others pay for more.
