@@ -21,12 +21,16 @@ Array: TypeAlias = NDArray[Any]
 
 # Below this many values, starting threads takes longer than the work.
 _VALUES_FOR_THREADS = 400_000
+_SCRATCH_BYTES = 24_000_000
 
 
 def map_in_threads(function: Callable[[T], R], items: Sequence[T], values: int) -> list[R]:
     """Map NumPy work, which releases the GIL, over items with so many values in all."""
     if len(items) == 1 or values < _VALUES_FOR_THREADS:
         return [function(item) for item in items]
+    # glibc returns freed memory to the system until it has seen a block this large freed. Without
+    # this, each tile's temporaries would be fresh pages, which take longer than the arithmetic.
+    np.empty(_SCRATCH_BYTES, np.uint8)
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         return list(pool.map(function, items))
 

@@ -1,4 +1,4 @@
-"""Cutting alike columns, or an Array's positions, into 2-D arrays that fit in a core's cache."""
+"""Cutting alike columns, or an Array's positions, into 2-D arrays that fit in the cache."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,8 @@ import polars as pl
 from polars_scale._core import dtypes
 from polars_scale._core.arrays import Array, Flags
 
-TILE_VALUES = 131_072
+# Smaller tiles leave threads waiting for the GIL, and larger ones fall out of the cache.
+TILE_VALUES = 393_216
 
 
 class Tile(NamedTuple):
@@ -44,12 +45,12 @@ class Tile(NamedTuple):
         return series.to_numpy().reshape(shape, order="F" if self.is_array else "C")
 
 
-def tiles(columns: Sequence[pl.Series], stretch: int = TILE_VALUES) -> list[Tile]:
-    """Cut up alike columns, or the only one if that is an Array. A long one gives stretches."""
+def tiles(columns: Sequence[pl.Series]) -> list[Tile]:
+    """Cut up alike columns, or the only one if that is an Array."""
     height, positions = len(columns[0]), dtypes.width(columns[0].dtype)
     lanes, step = (
         positions or len(columns),
-        max(TILE_VALUES // positions, 1) if positions else stretch,
+        max(TILE_VALUES // (positions or 1), 1),
     )
     width = positions or max(TILE_VALUES // max(height, 1), 1)
     return [

@@ -20,8 +20,6 @@ _LEAST_SQUARABLE, _MOST_SQUARABLE = 1e-140, 1e140
 _FAR = 1e3
 # Up to here, filtering for each group and summing with SIMD beats one `group_by`.
 _FEW_GROUPS = 6
-# Aggregating copies nothing, so it can take more values at a time than fit in the cache.
-_STRETCH = 2**19
 
 
 class Tally(NamedTuple):
@@ -95,7 +93,7 @@ class Tallies(Aggregator[list[Tally]]):
         if rows.group is not None:
             found = self._by_group(rows)
         else:
-            work, values = tiles(rows.columns, _STRETCH), size(rows.columns)
+            work, values = tiles(rows.columns), size(rows.columns)
             found = Tally.joined(map_in_threads(partial(self._of_tile, rows), work, values))
         return [found._replace(low=found.low.astype(wide), high=found.high.astype(wide))]
 

@@ -63,7 +63,8 @@ class Kernel:
         self.stages, self.dtype, self.across = stages, stages[-1].dtype, across
         self.nodes = list(in_order(stages))
         readers = Counter(arg for node in self.nodes for arg in node.args)
-        self.kept = {node for node, count in readers.items() if count > 1}.union(stages[:-1])
+        self.shared = {node for node, count in readers.items() if count > 1}
+        self.kept = self.shared.union(stages[:-1])
 
     @cached_property
     def tables(self) -> dict[Node, Array]:
@@ -101,8 +102,9 @@ class _Evaluation:
         if node not in self._kernel.kept:
             return self._computed(node, out)
         if (value := self._kept.get(node)) is None:
-            data, nulls, _ = self._computed(node, None)
-            value = self._kept[node] = _Value(data, nulls)
+            data, nulls, is_scratch = self._computed(node, None)
+            is_scratch = is_scratch and node not in self._kernel.shared
+            value = self._kept[node] = _Value(data, nulls, is_scratch)
         return value
 
     def _constant(self, node: Known) -> _Value:
