@@ -271,3 +271,23 @@ def test_the_users_categories_are_untouched():
     assert fitted.transform(new).row(0) == ("kept", 0, 1, 0)
     fitted.updated(new)
     assert list(categories) == ["kept"]
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        (lambda e: e.round(1), [0, 1, 0, 1]),
+        (lambda e: (e * 10).cast(pl.Int8), [0, 10, 0, 10]),
+        (lambda e: e.clip(0.25).scale.maxabs(), [0.25, 1, 0.25, 1]),
+    ],
+)
+def test_a_selector_leaves_out_its_keys_behind_plain_methods(after, expected):
+    frame = pl.DataFrame({"g": [7, 7, 8, 8], "x": [1.0, 3, 5, 9]})
+    expr = after(pl.all().scale.minmax()).over("g")
+    for found in (
+        frame.with_columns(expr),
+        frame.lazy().with_columns(expr).collect(),
+        ps.fit_transform(frame, expr),
+        ps.fit_transform(frame, expr * 1),
+    ):
+        assert found.to_dict(as_series=False) == {"g": [7, 7, 8, 8], "x": expected}

@@ -1,7 +1,9 @@
 """The expression that `.scale` methods return, and the namespaces that make it."""
 
 from collections.abc import Callable, Iterable
+from functools import wraps
 from html import escape
+from inspect import isfunction
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -30,7 +32,7 @@ class ScaleExpr(pl.Expr):
     """A Polars expression that also remembers its source, steps and groups.
 
     `over`, `alias`, `name.prefix` and `name.suffix` return one again. Any other method
-    returns a plain expression, in which `ps.fit` still finds the steps.
+    is Polars' own, and `ps.fit` still finds the steps in its result.
     """
 
     _recipe: Recipe | None
@@ -58,7 +60,8 @@ class ScaleExpr(pl.Expr):
             return built(Over(self, keys))
         order = options.get("order_by")
         left_out = (*keys, *as_exprs([] if order is None else [order]))
-        inner = hooks.within(self, hooks.Setting(left_out)) if self._recipe else _plain(self)
+        is_ours = self._recipe or hooks.hides_selector(self)
+        inner = hooks.within(self, hooks.Setting(left_out)) if is_ours else _plain(self)
         return wrap(inner.over(keys or None, **options))
 
     def __str__(self) -> str:
@@ -72,6 +75,26 @@ class ScaleExpr(pl.Expr):
 
     def __reduce__(self) -> tuple[Callable[..., "ScaleExpr"], tuple[object, ...]]:
         return (built, (self._recipe,)) if self._recipe else (wrap, (_plain(self),))
+
+
+def _keeping_over(method: Callable[..., object]) -> Callable[..., object]:
+    """Keep our `over` on a selector's result, as Polars' own would scale the keys too."""
+
+    @wraps(method)
+    def call(self: ScaleExpr, *args: object, **options: object) -> object:
+        result = method(self, *args, **options)
+        if isinstance(result, pl.Expr) and hooks.hides_selector(result):
+            return wrap(result)
+        return result
+
+    return call
+
+
+_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "abs")
+for _name, _method in vars(pl.Expr).items():
+    _is_public = not _name.startswith("_") or _name.strip("_") in _OPERATORS
+    if _is_public and isfunction(_method) and _name not in vars(ScaleExpr):
+        setattr(ScaleExpr, _name, _keeping_over(_method))
 
 
 class ScaleNames(unstable.NameMethods):
@@ -112,7 +135,9 @@ def built(recipe: Recipe) -> ScaleExpr:
     """Return the expression that a recipe describes."""
     expr = unstable.recast(hooks.native(recipe), ScaleExpr)
     # Renaming or grouping a plain expression leaves it plain.
-    expr._recipe = recipe if isinstance(recipe, Apply) or recipe_of(recipe.expr) else None
+    is_ours = isinstance(recipe, Apply) or recipe_of(recipe.expr) is not None
+    is_ours = is_ours or (isinstance(recipe, Over) and hooks.hides_selector(recipe.expr))
+    expr._recipe = recipe if is_ours else None
     return expr
 
 

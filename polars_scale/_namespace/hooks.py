@@ -65,7 +65,7 @@ def native(recipe: Recipe, setting: Setting = Setting()) -> pl.Expr:  # noqa: B0
         )
     if isinstance(recipe, Shared):
         inner = within(recipe.expr, setting._replace(is_shared=True))
-    elif recipe_of(recipe.expr) is None:
+    elif recipe_of(recipe.expr) is None and not hides_selector(recipe.expr):
         return within(recipe.expr, setting).over(recipe.keys)
     else:
         recipes = map(recipe_of, _behind(recipe.expr))
@@ -99,6 +99,11 @@ def _only(found: list[Typed]) -> pl.Expr:
 def hides_steps(expr: pl.Expr) -> bool:
     """Tell whether a step lies under a plain method, where it cannot be built anew."""
     return any(unstable.has_hook(each) for each in _behind(expr) if recipe_of(each) is None)
+
+
+def hides_selector(expr: pl.Expr) -> bool:
+    """Tell whether plain methods follow steps on several columns."""
+    return expr.meta.has_multiple_outputs() and unstable.has_hook(expr)
 
 
 def _behind(expr: pl.Expr) -> Iterator[pl.Expr]:

@@ -63,7 +63,7 @@ def has_scope(expr: pl.Expr) -> bool:
 
 def has_hook(expr: pl.Expr) -> bool:
     """Tell whether any part of an expression is chosen at plan time."""
-    return ".pipe_with_dtype()" in str(expr)
+    return ".pipe_with_dtype()" in str(recast(expr, pl.Expr))
 
 
 def _asked(expr: pl.Expr, question: str, schema: pl.Schema | None = None) -> bool:
