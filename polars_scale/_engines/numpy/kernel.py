@@ -221,9 +221,11 @@ def _bound(end: _Value, side: int) -> _Value:
 def _over_positions(operation: str, value: _Value) -> _Value:
     data, nulls = np.asfortranarray(value.data), value.nulls
     if operation == "sum":
-        return _Value(data.sum(axis=0, keepdims=True), None if nulls is None else nulls.any(axis=0))
+        missing = None if nulls is None else np.asarray(nulls.any(axis=0))
+        return _Value(data.sum(axis=0, keepdims=True), missing)
     data = data if nulls is None else np.where(nulls, np.nan, data)
-    return _Value(np.fmax.reduce(data, keepdims=True), None if nulls is None else nulls.all(axis=0))
+    missing = None if nulls is None else np.asarray(nulls.all(axis=0))
+    return _Value(np.fmax.reduce(data, keepdims=True), missing)
 
 
 def _skipping_nulls(operation: str, args: list[_Value]) -> _Value:

@@ -47,7 +47,7 @@ def _test(step: Step, formulas: Shortcuts) -> tuple[pl.Expr, Problem | None]:
     key = type(step.transform), step.field.dtype
     if key not in _TESTS:
         extremes = [Input(i, node.dtype) for i, node in enumerate(formulas[2:])]
-        fields = {i: pl.element().struct.field(str(i)) for i in range(len(extremes))}
+        fields = {node.key: pl.element().struct.field(str(node.key)) for node in extremes}
         is_real, check = varies(step, *extremes)
         is_bad, problem = (
             (check.args[1], check.problem) if isinstance(check, Require) else (FALSE, None)
