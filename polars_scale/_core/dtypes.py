@@ -20,7 +20,9 @@ _TEMPORAL = {pl.Date, pl.Datetime, pl.Duration, pl.Time}
 _WHOLE = {pl.Int64, pl.UInt64, *_TEMPORAL}
 _SHORT = {pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32}
 _EPSILONS: dict[type[pl.DataType], float] = {**_FLOATS, pl.Decimal: 2.0**-52}
-_SHARED = {type(dtype): dtype for dtype in (FLOAT32, FLOAT64, INT64)}
+_SHARED: dict[type[pl.DataType], pl.DataType] = {
+    type(dtype): dtype for dtype in (FLOAT32, FLOAT64, INT64)
+}
 
 
 def schema_of(frame: pl.DataFrame) -> dict[str, pl.DataType]:
