@@ -330,7 +330,8 @@ class Fitted:
                 "use inverse_expr(name, expr) for a column with another name"
             )
         program = Backward(self._outputs, schema, self._unseen, strict)
-        check_inputs(program.needs, frame if isinstance(frame, pl.DataFrame) else schema)
+        hint = "; undoing a grouped step needs its keys, so add them back"
+        check_inputs(program.needs, frame if isinstance(frame, pl.DataFrame) else schema, hint)
         return program
 
     def __reduce__(self) -> tuple[Callable[[object], "Fitted"], tuple[object]]:

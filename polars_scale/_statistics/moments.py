@@ -110,18 +110,18 @@ class MeanAndDeviation(Mergeable[Moments]):
 
     def learn(self, field: Field, shape: Shape) -> Learning[Moments]:
         tallies = Tallies(shape.entries, moments=True)
-        return _of_tally(tallies.pooled((yield from summary_of(tallies))))
+        return moments_of(tallies.pooled((yield from summary_of(tallies))))
 
     def known(self, stats: Moments) -> Flags:
         return stats.count.array > 0
 
     def overall(self, stats: Moments) -> Moments:
-        return _of_tally(_as_tally(stats, np.zeros(len(stats.count.array), np.int64)).pooled(1))
+        return moments_of(tally_of(stats, np.zeros(len(stats.count.array), np.int64)).pooled(1))
 
     def combine(self, field: Field, old: Moments, new: Moments) -> Moments:
         entries = np.arange(len(old.count.array))
-        both = _as_tally(old.followed_by(new), np.tile(entries, 2))
-        return _of_tally(both.pooled(len(entries)))
+        both = tally_of(old.followed_by(new), np.tile(entries, 2))
+        return moments_of(both.pooled(len(entries)))
 
     def validate(self, stats: Moments) -> None:
         check_ascending(min=stats.min, max=stats.max)
@@ -130,7 +130,7 @@ class MeanAndDeviation(Mergeable[Moments]):
 
 
 @np.errstate(over="ignore", invalid="ignore")  # A range that overflows is refused later.
-def _of_tally(tally: Tally) -> Moments:
+def moments_of(tally: Tally) -> Moments:
     low, high = ExactValue.of(tally.low), ExactValue.of(tally.high)
     # As much of the mean as will fit goes into its base.
     if low.is_whole:
@@ -147,7 +147,7 @@ def _of_tally(tally: Tally) -> Moments:
     return Moments(Count(known(tally.size)), mean, known(tally.deviation), low, high)
 
 
-def _as_tally(stats: Moments, entries: Integers) -> Tally:
+def tally_of(stats: Moments, entries: Integers) -> Tally:
     low, high = stats.min.base.array, stats.max.base.array
     if stats.min.is_whole:
         dtype = np.uint64 if len(high) and high.max() >= 2**63 else np.int64

@@ -53,7 +53,7 @@ class Tally(NamedTuple):
         low[entry], high[entry] = lows, highs
         np.minimum.at(low, entry, lows)
         np.maximum.at(high, entry, highs)
-        share, offset = sizes / total[entry], _distance(lows, low[entry]) + aboves
+        share, offset = sizes / total[entry], exact_distance(lows, low[entry]) + aboves
         above = np.bincount(entry, share * offset, entries).astype(float)
         unit = np.full(entries, 5e-324)
         np.maximum.at(unit, entry, np.maximum(deviations, offset))
@@ -62,7 +62,8 @@ class Tally(NamedTuple):
         return Tally(numbers, total, low, high, above, deviation)
 
 
-def _distance(high: Array, low: Array) -> Floats:
+def exact_distance(high: Array, low: Array) -> Floats:
+    """Return `high - low` as floats, without rounding or wrapping the integers first."""
     if high.dtype.kind == "f" or high.dtype.itemsize < 8:
         return np.subtract(high, low, dtype=float)
     # The difference may wrap, but it is never negative, so read as unsigned it is exact.
@@ -129,7 +130,11 @@ class Tallies(Aggregator[list[Tally]]):
             low, high = values.min(axis=1), values.max(axis=1)
         if not self.moments:
             return Tally(lanes, counts, low, high, np.zeros(len(lanes)), np.zeros(len(lanes)))
-        distances, unit, count = _distance(values, low[:, None]), _unit(low, high), counts.clip(1)
+        distances, unit, count = (
+            exact_distance(values, low[:, None]),
+            squarable_unit(low, high),
+            counts.clip(1),
+        )
         if (unit != 1).any():
             distances /= unit[:, None]
         if usable is not None:
@@ -174,11 +179,11 @@ class Tallies(Aggregator[list[Tally]]):
 
     @np.errstate(over="ignore", invalid="ignore")
     def _is_sound(self, tally: Tally) -> bool:
-        span = _distance(tally.high, tally.low)
+        span = exact_distance(tally.high, tally.low)
         if not self.moments:
             return bool(np.isfinite(span).all())
         is_near = (np.abs(tally.low) / _FAR <= tally.deviation) & (
-            _unit(tally.low, tally.high) == 1
+            squarable_unit(tally.low, tally.high) == 1
         )
         return bool((np.isfinite(tally.above) & (is_near | (span == 0))).all())
 
@@ -229,8 +234,8 @@ class Tallies(Aggregator[list[Tally]]):
         return tallies
 
 
-def _unit(low: Array, high: Array) -> Floats:
+def squarable_unit(low: Array, high: Array) -> Floats:
     """Return 1, or the range where distances must be measured in it to be squared."""
-    span = _distance(high, low)
+    span = exact_distance(high, low)
     is_extreme = (span > _MOST_SQUARABLE) | ((span < _LEAST_SQUARABLE) & (span > 0))
     return np.where(is_extreme, span, 1.0)

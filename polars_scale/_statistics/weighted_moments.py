@@ -27,8 +27,8 @@ from polars_scale._statistics.base import (
 )
 from polars_scale._statistics.extent import inline_extremes
 from polars_scale._statistics.mass import Mass
-from polars_scale._statistics.moments import MeanAndDeviation, Moments, _as_tally, _of_tally
-from polars_scale._statistics.tally import Tally, _distance, _unit
+from polars_scale._statistics.moments import MeanAndDeviation, Moments, moments_of, tally_of
+from polars_scale._statistics.tally import Tally, exact_distance, squarable_unit
 from polars_scale._statistics.weights import checked_weights, inline_weights, weighted_rows
 
 _LEAST_FLOAT = 5e-324
@@ -119,8 +119,8 @@ def _of_stretch(rows: Rows, start: int) -> _Weighed:
         masses.append(mass)
         if len(values):
             tally.size[i], low[i], high[i] = len(values), values.min(), values.max()
-            unit = _unit(low[i : i + 1], high[i : i + 1])[0]
-            distances = _distance(values, low[i : i + 1])
+            unit = squarable_unit(low[i : i + 1], high[i : i + 1])[0]
+            distances = exact_distance(values, low[i : i + 1])
             above, deviation = _moments(distances if unit == 1 else distances / unit, scaled, mass)
             tally.above[i], tally.deviation[i] = above * unit, deviation * unit
     return _Weighed(tally, Mass.joined(masses))
@@ -211,9 +211,9 @@ def _mass_of(stats: WeightedMoments) -> Mass:
 
 
 def _pooled(stats: WeightedMoments, entry: Integers, entries: int) -> WeightedMoments:
-    return _as_moments(_Weighed(_as_tally(stats, entry), _mass_of(stats)).pooled(entries))
+    return _as_moments(_Weighed(tally_of(stats, entry), _mass_of(stats)).pooled(entries))
 
 
 def _as_moments(found: _Weighed) -> WeightedMoments:
-    plain, (heaviest, others, squares) = _of_tally(found.tally), map(known, found.mass)
+    plain, (heaviest, others, squares) = moments_of(found.tally), map(known, found.mass)
     return WeightedMoments(**vars(plain), heaviest=heaviest, others=others, squares=squares)

@@ -15,7 +15,7 @@ from polars_scale._core.arrays import Array, Flags, Floats, Integers
 from polars_scale._statistics.base import Aggregator, Learning, Rows, summary_of
 from polars_scale._statistics.mass import Mass, split
 from polars_scale._statistics.ranks import CHANGED_SOURCE, Sample, Sampler, sample_of
-from polars_scale._statistics.tally import _distance
+from polars_scale._statistics.tally import exact_distance
 from polars_scale._statistics.weights import checked_weights, weighted_rows
 
 # Rounding moves a sum of weights by less than this share of their total.
@@ -63,7 +63,7 @@ class Pieces:
         end, doubt = begin + length, total * denominator * _ROUNDING
         first = _first_where(starts, ends, lambda i: through[i] * denominator > begin + doubt)
         last = _first_where(first, ends, lambda i: through[i] * denominator >= end - doubt)
-        span = _distance(self.values[last], self.values[first])
+        span = exact_distance(self.values[last], self.values[first])
         inner = self._excess_over(first, last) * denominator
         above = (inner + span * (end - through[last - 1] * denominator)) / length
         # An average within rounding of one of the values is that value, or it might change bin.
@@ -77,7 +77,7 @@ class Pieces:
         return found, np.concatenate([first, last, near])
 
     def _lift(self, pieces: Integers, bases: Integers) -> Floats:
-        return _distance(self.values.take(pieces, mode="clip"), self.values[bases])
+        return exact_distance(self.values.take(pieces, mode="clip"), self.values[bases])
 
     def _running_weights(self) -> Floats:
         """Return the weight of each piece and of those before it in its group."""
@@ -99,11 +99,11 @@ class Pieces:
         while (is_open := start < end).any():
             left, right = (np.flatnonzero(is_open & (side % 2 == 1)) for side in (start, end))
             for window, block in ((left, start[left]), (right, end[right] - 1)):
-                lift = _distance(values[block], base[window])
+                lift = exact_distance(values[block], base[window])
                 total[window] += excess[block] + weights[block] * lift
             start, end = (start + 1) // 2, end // 2
             even, odd = slice(0, len(values) - 1, 2), slice(1, None, 2)
-            lift = _distance(values[odd], values[even])
+            lift = exact_distance(values[odd], values[even])
             excess = excess[even] + excess[odd] + weights[odd] * lift
             values, weights = values[even], weights[even] + weights[odd]
         return total
@@ -172,7 +172,7 @@ class _PieceSums(Aggregator[Floats]):
         if starts[0] > 0 or starts[-1] < len(values):
             raise ValueError(CHANGED_SOURCE)
         counts = np.diff(starts, append=len(values))
-        lifts = _distance(values, np.repeat(np.repeat(self.pivots, 2), counts))
+        lifts = exact_distance(values, np.repeat(np.repeat(self.pivots, 2), counts))
         sums, filled = np.zeros((3, len(starts))), np.flatnonzero(counts)
         sums[0] = counts
         sums[1, filled] = np.add.reduceat(weights, starts[filled])
