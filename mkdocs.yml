@@ -1,21 +1,21 @@
 site_name: polars_scale
 theme: readthedocs
 nav:
-  - Home: index.md
+  - Overview: index.md
   - Choosing a transform: transforms.md
+  - Missing values and edge cases: edge-cases.md
+  - Fitting without leakage: fitting.md
   - Bins: bins.md
   - Categories and targets: categories.md
   - Weights: weights.md
   - Time series and panels: series.md
-  - Missing values and edge cases: edge-cases.md
-  - Fitting without leakage: fitting.md
   - Serving a fit: serving.md
   - SQL: sql.md
   - Large files and Arrow: large-files.md
   - On a cluster: cluster.md
   - Feature selection: selection.md
   - Coming from scikit-learn: scikit-learn.md
-  - Importing a scikit-learn fit: from-sklearn.md
+  - Converting a scikit-learn fit: from-sklearn.md
   - Charts: charts.md
   - Examples: examples.md
   - Speed and memory: benchmarks.md
