@@ -12,6 +12,7 @@ import saved_fits
 import vl_convert
 from polars.testing import assert_frame_equal
 from random_expressions import awkward_frame
+from scipy.special import ndtri
 from test_contract import ALL
 from ways import INF, NAN, build
 
@@ -86,7 +87,7 @@ def test_another_sample_is_not_flagged(rows, groups):
         assert reasons(fitted.check(sample([rows, new], new, groups))) == {}
 
 
-@pytest.mark.parametrize(("rows", "new"), [(200, 1_000_000), (1_000_000, 200)])
+@pytest.mark.parametrize(("rows", "new"), [(200, 1_000_000), (1_000_000, 200), (10**5, 10**6)])
 def test_a_million_rows_on_either_side_are_not_flagged(rows, new):
     names = ["income", "cauchy"]
     exprs = each_step(["minmax()", "zscore()", "robust()"], names)
@@ -131,6 +132,17 @@ def test_feet_for_metres_in_a_long_tail(step, least):
     ]
     passed = [only(ps.fit(old, build(step, "income")), new * 3.28)["ok"] for old, new in pairs]
     assert passed.count(False) >= least
+
+
+@pytest.mark.parametrize("step", ["minmax()", "bin(4)"])
+def test_the_far_extremes_of_many_rows_still_show_other_units(step):
+    # The quantiles of a lognormal. Times 3.28, 0.06% of them pass the greatest.
+    levels = (np.arange(100_000) + 0.5) / 100_000
+    train = pl.DataFrame({"x": np.exp(ndtri(levels))})
+    fitted = ps.fit(train, build(step))
+    assert "above the training maximum" in only(fitted, train * 3.28)["reason"]
+    assert "below the training minimum" in only(fitted, train / 3.28)["reason"]
+    assert only(fitted, train * 1.1)["ok"]
 
 
 def test_a_few_rows_in_other_units_are_enough():

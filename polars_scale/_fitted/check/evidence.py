@@ -15,6 +15,8 @@ from polars_scale._core.arrays import Floats
 
 ENOUGH = math.log(1e6)
 """The evidence that chance gives about once in a million times."""
+LEAST_GAP = 0.002
+"""A share that grows by less than this does not matter, whatever its odds do."""
 
 
 class Samples(NamedTuple):
@@ -33,11 +35,11 @@ class Samples(NamedTuple):
         gap *= max(self) / sum(self)
         return min(self) * gap**2 / (2 * variance + 2 * gap / 3) if gap > 0 else 0.0
 
-    def exceeds(self, most: float, found: float) -> bool:
+    def exceeds(self, most: float, found: float, least_gap: float = LEAST_GAP) -> bool:
         """Tell whether a share is surely and materially above what training allows."""
         gap = found - most
         is_large = (gap >= 0.02 and odds_grew(most, found, 2)) or (
-            gap >= 0.002 and odds_grew(most, found, 10)
+            gap >= least_gap and odds_grew(most, found, 10)
         )
         return is_large and self.evidence(most, found) > ENOUGH
 

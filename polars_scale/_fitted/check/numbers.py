@@ -12,7 +12,7 @@ import polars as pl
 from polars_scale._core import dtypes
 from polars_scale._core.arrays import Floats, Integers
 from polars_scale._fitted.check import evidence
-from polars_scale._fitted.check.evidence import ENOUGH, Samples
+from polars_scale._fitted.check.evidence import ENOUGH, LEAST_GAP, Samples
 from polars_scale._fitted.check.figures import Figures
 from polars_scale._fitted.check.reference import Numbers, counts_of, width_of
 from polars_scale._fitted.check.tails import Tails
@@ -165,8 +165,13 @@ class Distribution(Watch):
     def _by_lines(self, samples: Samples) -> str | None:
         count = self._found.sum()
         ceilings = {line: self._ceiling(line.most) for line in self._lines}
+        # The more rows training had, the further out its extremes lie, and the smaller the share
+        # that other units put beyond them. If nothing else is known, that share is the only sign.
+        least_gap = LEAST_GAP if self._known.moments or self._known.inner else 0.0
         passed = [
-            line for line, most in ceilings.items() if samples.exceeds(most, line.count / count)
+            line
+            for line, most in ceilings.items()
+            if samples.exceeds(most, line.count / count, least_gap)
         ]
         if not passed:
             return None
