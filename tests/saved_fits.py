@@ -4,8 +4,10 @@ Running this module writes the files of the current format that are not there ye
 """
 
 import datetime as dt
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from ways import NAN
 
@@ -94,13 +96,24 @@ ADDED = {
     "shared": ps.shared(pl.col("x", "w").scale.minmax()),
     "dropping": x.scale.maxabs(),
 }
-NAMES = [*EXPRS, *ADDED, "lump_onehot", "from_sklearn"]
+CONVERTED = ["from_sklearn", "from_sklearn_strict"]
+NAMES = [*EXPRS, *ADDED, "lump_onehot", *CONVERTED]
 
 
-def estimator():
-    # Imported here, as only this fit needs scikit-learn.
+def estimator(name):
+    # Imported here, as only these fits need scikit-learn.
     from sklearn import compose, preprocessing
 
+    if name == "from_sklearn_strict":
+        function = partial(
+            preprocessing.FunctionTransformer, check_inverse=False, feature_names_out="one-to-one"
+        )
+        return compose.make_column_transformer(
+            (preprocessing.OrdinalEncoder(), ["fold"]),
+            (function(np.log, np.exp), ["f"]),
+            (function(np.log1p, np.expm1), ["w"]),
+            (preprocessing.PowerTransformer("box-cox"), ["f"]),
+        ).fit(WIDE.select(pl.col("fold", "w", "f").cast(pl.Float64)))
     return compose.make_column_transformer(
         (preprocessing.PowerTransformer(), ["fold"]),
         (preprocessing.QuantileTransformer(n_quantiles=4), ["w"]),
@@ -109,8 +122,8 @@ def estimator():
 
 
 def fit(name):
-    if name == "from_sklearn":
-        return ps.from_sklearn(estimator())
+    if name in CONVERTED:
+        return ps.from_sklearn(estimator(name))
     if name == "lump_onehot":
         return ps.fit(TRAIN, g.scale.lump(min_count=1).scale.onehot())
     if name in ADDED:

@@ -165,6 +165,28 @@ def test_codes_invert_and_unknown_categories_raise():
         fitted.transform(frame.with_columns(city=pl.lit("z")))
 
 
+@pytest.mark.parametrize(
+    ("estimator", "value", "remedy"),
+    [
+        (pre.OneHotEncoder(), 7, "handle_unknown"),
+        (pre.OrdinalEncoder(), 7, "handle_unknown"),
+        (pre.PowerTransformer("box-cox"), 0, "method='yeo-johnson'"),
+        (pre.PowerTransformer(), 1e300, "clip it first"),
+        (pre.FunctionTransformer(np.log, np.exp, check_inverse=False), 0, "inverse_func"),
+        (pre.FunctionTransformer(np.log1p, np.expm1, check_inverse=False), -1, "inverse_func"),
+    ],
+)
+def test_an_error_advises_only_what_a_user_of_scikit_learn_can_do(estimator, value, remedy):
+    fitted = ps.from_sklearn(estimator.fit(pl.DataFrame({"x": [1.0, 8, 9, 10]})))
+    new = pl.DataFrame({"x": [float(value)]})
+    for each in (fitted, pickle.loads(pickle.dumps(fitted))):
+        for run, rows in ((each.transform, new), (each.transform_record, {"x": value})):
+            with pytest.raises(ps.DataError, match=remedy) as raised:
+                run(rows)
+            assert "strict" not in str(raised.value)
+        assert "so transform would raise" in each.check(new)["reason"][0]
+
+
 def test_tiny_rows_are_left_as_they_are_and_an_array_has_numbered_columns():
     values = np.array([[0, 0], [1e-16, 0], [3, 4]])
     fitted = ps.from_sklearn(pre.Normalizer().fit(values))

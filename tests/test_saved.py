@@ -18,10 +18,11 @@ RELEASED = Path(__file__).parent / "saved"
 
 def expected(name):
     """Return what the inline expressions give, or scikit-learn, or plain Polars."""
-    if name == "from_sklearn":
-        peer = saved_fits.estimator()
+    if name in saved_fits.CONVERTED:
+        peer = saved_fits.estimator(name)
         columns = list(peer.get_feature_names_out())
-        return pl.DataFrame(peer.transform(WIDE), columns, orient="row")
+        numbers = pl.DataFrame(peer.transform(WIDE), columns, orient="row")
+        return numbers.cast({pl.selectors.starts_with("ordinalencoder"): pl.UInt32})
     if name == "lump_onehot":
         categories = ("a", "other", "é")
         return WIDE.with_columns(
@@ -42,7 +43,7 @@ def expected(name):
 )
 def test_released_files_keep_their_meaning(path):
     # The power that scikit-learn finds moves a little with the version of SciPy.
-    slack = 1e-4 if path.stem == "from_sklearn" else 1e-8
+    slack = 1e-4 if path.stem in saved_fits.CONVERTED else 1e-8
     result = ps.load(path).transform(WIDE)
     assert_frame_equal(result, expected(path.stem), rel_tol=1e-6, abs_tol=slack)
 

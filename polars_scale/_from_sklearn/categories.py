@@ -18,6 +18,7 @@ from polars_scale._from_sklearn.builder import (
     is_missing,
     refusal,
 )
+from polars_scale._from_sklearn.steps import StrictEncoder
 from polars_scale._plan.graph import Column
 from polars_scale._transforms.encode import OneHot, Ordinal
 from polars_scale._transforms.repair import Impute
@@ -74,7 +75,6 @@ class _Codes:
         check_exact(encoder, feature)
         self._builder, self._categories = b, encoder.categories_[index]
         self._is_gap = np.array([_is_gap(category) for category in self._categories], bool)
-        self._is_strict = getattr(encoder, "handle_unknown", None) == "error"
         rare = encoder.infrequent_categories_[index] if encoder._infrequent_enabled else None
         self.is_rare = np.zeros(len(self._categories), bool)
         if rare is not None:
@@ -98,7 +98,9 @@ class _Codes:
         if is_long and self._values.dtype.is_float():
             what = f"{where}, whose integers an earlier step rounds to Float64"
             raise refusal(encoder, what, "cast them to text, and fit again")
-        self._ordinal = Ordinal(labels.to_list(), self._is_strict) if len(labels) else None
+        is_strict = getattr(encoder, "handle_unknown", None) == "error"
+        kind = StrictEncoder if is_strict else Ordinal
+        self._ordinal = kind(labels.to_list(), is_strict) if len(labels) else None
 
     def _labels(self, encoder: BaseEstimator, where: str) -> pl.Series:
         present = self._categories[~self._is_gap]

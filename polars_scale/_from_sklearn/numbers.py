@@ -31,8 +31,7 @@ from polars_scale._statistics.quantiles import Knots
 from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.bins import Bin
 from polars_scale._transforms.encode import OneHot
-from polars_scale._transforms.log import Exp, Expm1, Log, Log1p
-from polars_scale._transforms.power import Positive
+from polars_scale._transforms.log import Exp, Expm1
 from polars_scale._transforms.products import Polynomial
 from polars_scale._transforms.spline import MAX_DEGREE, MAX_KNOTS
 
@@ -59,10 +58,10 @@ _ROUNDED_FUNCTIONS = {
     "cos": X.cos(),
 }
 _INVERTIBLE_FUNCTIONS: dict[str, AnyTransform] = {
-    "log": Log(True, math.e, 0),
-    "log2": Log(True, 2, 0),
-    "log10": Log(True, 10, 0),
-    "log1p": Log1p(True),
+    "log": steps.StrictLog(True, math.e, 0),
+    "log2": steps.StrictLog(True, 2, 0),
+    "log10": steps.StrictLog(True, 10, 0),
+    "log1p": steps.StrictLog1p(True),
     "exp": Exp(),
     "expm1": Expm1(),
 }
@@ -183,7 +182,7 @@ def power(b: Builder, estimator: BaseEstimator, features: Features) -> Iterator[
             raise refusal(estimator, what, "leave the column out, and fit again")
         column = b.entered(estimator, feature)
         if estimator.method == "box-cox":
-            column = b.one(Positive(True), column)
+            column = b.one(steps.StrictPositive(True), column)
         column = b.one(steps.GivenPower(estimator.method), column, steps.Lambda(_number(lmbda)))
         curved.append(feature.became(column, rounded_by=estimator))
     yield from standard(b, estimator._scaler, curved) if estimator.standardize else curved

@@ -1,4 +1,4 @@
-"""Steps that hold scikit-learn's own figures, where ours would need some to be made up."""
+"""Our steps as conversions need them: with scikit-learn's own figures, or with its remedies."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,9 +10,10 @@ from polars_scale._core import arguments, dtypes
 from polars_scale._core.arrays import Flags
 from polars_scale._core.dtypes import FLOAT64
 from polars_scale._formula.breakpoints import KnownBreakpoints
+from polars_scale._formula.by_category import ByCategory
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.functions import where
-from polars_scale._formula.nodes import ZERO, Node, known
+from polars_scale._formula.nodes import ZERO, Node, Require, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Entry, Record
 from polars_scale._statistics.base import AnyStatistic, Count, Learning, Shape, Statistic, Stats
@@ -21,7 +22,9 @@ from polars_scale._statistics.extent import Extremes
 from polars_scale._statistics.moments import Moments
 from polars_scale._statistics.quantiles import Knots
 from polars_scale._transforms.base import Invertible, saved_as
-from polars_scale._transforms.power import BoxCox, Curve, Power, YeoJohnson
+from polars_scale._transforms.encode import Ordinal
+from polars_scale._transforms.log import Log, Log1p
+from polars_scale._transforms.power import BoxCox, Curve, Positive, Power, YeoJohnson
 from polars_scale._transforms.quantile import Quantile, Ramp
 from polars_scale._transforms.spline import Spline
 
@@ -31,6 +34,14 @@ UNCOUNTED = Count(known(np.ones(1, np.int64)))
 _FIGURES: dict[str, type[Record]] = {"none": Record, "moments": Moments, "extremes": Extremes}
 # scikit-learn takes a value or a level this close to an end as on it, for normal scores.
 _BOUND = 1e-7
+_WITHOUT_INVERSE = "to get NaN or -inf, convert a FunctionTransformer without an inverse_func"
+
+
+def _advising(result: Node, remedy: str) -> Node:
+    """Replace the remedy of a step's rule, which names options that a conversion does not have."""
+    if not isinstance(result, Require):
+        return result
+    return Require(result.problem._replace(remedy=remedy), result.args)
 
 
 @dataclass(frozen=True)
@@ -136,6 +147,44 @@ class Rescale(Invertible[Line, Line]):
         return (y.value - p.shift) / p.scale if self.multiplies else y.value * p.scale + p.shift
 
 
+@saved_as("sklearn_encoder")
+@dataclass(frozen=True)
+class StrictEncoder(Ordinal):
+    """The `ordinal` of an encoder with `handle_unknown="error"`."""
+
+    def formula(self, x: Operand, p: ByCategory) -> Node:
+        remedy = "to allow it, give the encoder another handle_unknown, and fit and convert again"
+        return _advising(super().formula(x, p), remedy)
+
+
+@saved_as("sklearn_log")
+@dataclass(frozen=True)
+class StrictLog(Log):
+    """The `log` of a `FunctionTransformer` that has an `inverse_func`."""
+
+    def formula(self, x: Operand, p: Record) -> Node:
+        return _advising(super().formula(x, p), _WITHOUT_INVERSE)
+
+
+@saved_as("sklearn_log1p")
+@dataclass(frozen=True)
+class StrictLog1p(Log1p):
+    """The `log1p` of a `FunctionTransformer` that has an `inverse_func`."""
+
+    def formula(self, x: Operand, p: Record) -> Node:
+        return _advising(super().formula(x, p), _WITHOUT_INVERSE)
+
+
+@saved_as("sklearn_boxcox_domain")
+@dataclass(frozen=True)
+class StrictPositive(Positive):
+    """The domain of a `PowerTransformer` with `method="box-cox"`."""
+
+    def formula(self, x: Operand, p: Record) -> Node:
+        remedy = "make them null first, or fit with method='yeo-johnson' and convert again"
+        return _advising(super().formula(x, p), remedy)
+
+
 @dataclass(eq=False)
 class Lambda(Record):
     lmbda: Node
@@ -165,7 +214,7 @@ class GivenPower(Invertible[Lambda, Curve]):
         return self._curve.parameters(fit, fit, field)
 
     def formula(self, x: Operand, p: Curve) -> Node:
-        return self._curve.formula(x, p)
+        return _advising(self._curve.formula(x, p), "clip it first")
 
     def inverse(self, y: Operand, p: Curve) -> Node:
         return self._curve.inverse(y, p)
