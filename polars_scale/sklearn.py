@@ -4,22 +4,22 @@ import re
 import warnings
 from collections.abc import Collection, Iterable
 from copy import copy
-from typing import Literal, Self, TypeAlias, get_args
+from typing import Literal, Self, get_args
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from polars_scale._core import arguments
+from polars_scale._core.errors import DataError
 from polars_scale._core.extras import require_extra
 from polars_scale._fitted.fitted import Fitted
-from polars_scale._fitted.learn import checked_exprs
+from polars_scale._fitted.learn import Exprs, checked_exprs
 from polars_scale._format.layout import Remainder, Unseen
 from polars_scale._plan.recipe import as_exprs
 from polars_scale._plan.schema import raise_problems
 from polars_scale._scan.parts import AnyFrame
 from polars_scale._scan.passes import columns_of
-from polars_scale._statistics.base import Role
 
 require_extra("sklearn", "sklearn", "polars_scale.sklearn")
 
@@ -33,8 +33,6 @@ from polars_scale._sklearn.ends import Ends  # noqa: E402
 from polars_scale._sklearn.tables import Input, Kind, Output, Table  # noqa: E402
 
 __all__ = ["Transformer"]
-
-Exprs: TypeAlias = pl.Expr | Iterable[pl.Expr]
 
 # An array's column within an output's name. What follows "_" may be a category that looks like one.
 _NUMBERED = re.compile(r"(?<![^\W_])(x\d+)(_[^*]*|\b)")
@@ -144,8 +142,13 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         kept = set(self._names_out_)
         frame = table.collect(dict.fromkeys(n for n in fitted.inputs + fitted.outputs if n in kept))
         replaced = steps.encoded_inputs(fitted) - kept
-        frame = frame.with_columns(steps.decoded(fitted, frame, name) for name in replaced)
-        result = fitted.inverse(self._ends_.reachable(fitted, frame) if self._ends_ else frame)
+        frame = frame.with_columns(steps.decoded(fitted, frame, replaced))
+        try:
+            result = fitted.inverse(self._ends_.reachable(fitted, frame) if self._ends_ else frame)
+        except DataError as error:
+            if "strict=False" in str(error):
+                error.add_note("`strict` is an option of fitted_.inverse, not of inverse_transform")
+            raise
         lost = [name for name in self._names_in_ if name not in kept and name not in replaced]
         written = result[[*replaced, *fitted.outputs]].with_columns(
             pl.lit(None, pl.Float64).alias(name) for name in lost
@@ -204,8 +207,9 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         if dealt := [beside[name] for name, role in absent.items() if role == "fold"]:
             frame = frame.with_columns(dealt)
         self._ends_ = Ends.of(fitted, frame)
-        self._folds_ = sorted(steps.guide_inputs(fitted, "fold").difference(absent))
-        self._name_columns(fitted, table.names)
+        by_role = steps.guide_inputs(fitted)
+        self._folds_ = sorted(by_role["fold"].difference(absent))
+        self._name_columns(fitted, table.names, set().union(*by_role.values()))
         self.fitted_, self.n_features_in_ = fitted, len(table.names)
         if table.has_names:
             self.feature_names_in_ = np.array(table.names, object)
@@ -213,11 +217,11 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             del self.feature_names_in_
         return frame
 
-    def _name_columns(self, fitted: Fitted, names: list[str]) -> None:
+    def _name_columns(self, fitted: Fitted, names: list[str], guiding: set[str]) -> None:
         if self.remainder == "drop":
             left_out = set(names)
         else:
-            only_guides = steps.guide_inputs(fitted, *get_args(Role)).difference(fitted.inputs)
+            only_guides = guiding.difference(fitted.inputs)
             left_out = (steps.encoded_inputs(fitted) | only_guides).difference(fitted.outputs)
         passing = [name for name in names if name not in left_out]
         self._names_in_, self._names_out_ = names, list(dict.fromkeys(passing + fitted.outputs))

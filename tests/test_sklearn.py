@@ -166,6 +166,29 @@ def test_integers_keep_their_digits_on_the_way_to_pandas():
     assert result["id"].tolist() == [2**60 + 1, pd.NA]
 
 
+def test_numbers_keep_their_dtypes_and_order_on_the_way_to_pandas():
+    frame = pl.DataFrame({"k": ["u", "v"], "n": [2**60 + 1, 2], "gap": [1, None], "on": True})
+    frame = frame.with_columns(pl.col("gap").cast(pl.Int8), half=pl.lit(0.5, pl.Float32))
+    step = Transformer(pl.col("k").scale.onehot()).set_output(transform="pandas")
+    expected = frame.drop("k").hstack(frame["k"].to_dummies().cast(pl.UInt8)).to_pandas()
+    pd.testing.assert_frame_equal(step.fit_transform(frame), expected)
+
+
+@pytest.mark.parametrize("layout", [{"order": "C"}, {"order": "F"}, {"dtype": ">f8"}])
+def test_a_later_change_to_an_array_does_not_show_in_the_result(layout):
+    values = np.array([[0.0, 1], [4, 2]], **layout)
+    step = Transformer(pl.col("x0").scale.minmax()).set_output(transform="polars")
+    result = step.fit_transform(values)
+    values[:] = 9
+    assert result.rows() == [(0, 1), (1, 2)]
+
+
+def test_a_code_without_a_category_says_where_strict_goes():
+    step = Transformer(pl.col("k").scale.ordinal()).fit(pl.DataFrame({"k": ["u", "v"]}))
+    with pytest.raises(ps.DataError, match=r"option of fitted_\.inverse"):
+        step.inverse_transform(pl.DataFrame({"k": [2]}))
+
+
 @pytest.mark.parametrize("categories", [[30, 10, 20, 10], ["w", "u", "v", "u"]])
 @pytest.mark.parametrize("drop", [None, "first"])
 def test_onehot_replaces_its_input(categories, drop):

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from polars_scale._core import dtypes
+from polars_scale._fitted.api import fit
 from polars_scale._fitted.fitted import Fitted
 from polars_scale._fitted.learn import learn, reading
 from polars_scale._format.layout import Remainder, Unseen
@@ -99,23 +101,19 @@ def fit_beside(
     remainder: Remainder,
 ) -> Fitted:
     """Fit as `ps.fit` does, with further columns that steps may only learn from."""
-    if beside:
-        assert isinstance(frame, pl.DataFrame)
-        frame = frame.hstack(list(beside.values()))
-    with reading(frame, None, unseen, progress=False) as reader:
-        schema = {name: dtype for name, dtype in reader.parts.schema.items() if name not in beside}
+    if not beside:
+        return fit(frame, exprs, remainder=remainder, unseen=unseen, progress=False)
+    assert isinstance(frame, pl.DataFrame)
+    schema = dtypes.schema_of(frame)
+    with reading(frame.hstack(list(beside.values())), None, unseen, progress=False) as reader:
         planner = _Supplied(
-            schema, unseen_global=unseen == "global", is_blank=partial(_is_blank, frame)
+            schema, unseen_global=unseen == "global", is_blank=partial(is_blank, frame)
         )
         planner.supplied = beside
         outputs = learn(planner, exprs, reader, remainder)
     fitted = Fitted(outputs, unseen, remainder, list(schema) if remainder == "keep" else None)
     raise_problems([name for name in beside if name in fitted.inputs], [])
     return fitted
-
-
-def _is_blank(frame: AnyFrame, name: str) -> bool:
-    return isinstance(frame, pl.DataFrame) and is_blank(frame, name)
 
 
 def check_weights_are_used(fitted: Fitted, absent: Mapping[str, Role]) -> None:

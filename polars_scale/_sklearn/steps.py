@@ -1,11 +1,12 @@
 """What `Transformer` needs to know of the steps behind a fit's outputs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import get_args
 
 import polars as pl
 
 from polars_scale._fitted.fitted import Fitted
-from polars_scale._plan.graph import Column, inputs_behind, steps_behind
+from polars_scale._plan.graph import Column, Step, inputs_behind, steps_behind
 from polars_scale._statistics.base import Role
 
 _ENCODERS = ("onehot", "cyclic", "spline")
@@ -18,11 +19,13 @@ def encoded_inputs(fitted: Fitted) -> set[str]:
     return {name for column in encoded for name in _sources(column)}
 
 
-def guide_inputs(fitted: Fitted, *roles: Role) -> set[str]:
-    """Return the input columns behind the steps' guides of these roles."""
-    steps = steps_behind(fitted._outputs.values(), to_learn=True)
-    guides = (step.guides[role] for step in steps for role in roles if role in step.guides)
-    return set(inputs_behind(guides, to_learn=True))
+def guide_inputs(fitted: Fitted) -> dict[Role, set[str]]:
+    """Return the input columns behind the steps' guides of each role."""
+    guides: dict[Role, list[Column]] = {role: [] for role in get_args(Role)}
+    for step in steps_behind(fitted._outputs.values(), to_learn=True):
+        for role, column in step.guides.items():
+            guides[role].append(column)
+    return {role: set(inputs_behind(columns, to_learn=True)) for role, columns in guides.items()}
 
 
 def _sources(column: Column) -> Iterator[str]:
@@ -34,22 +37,32 @@ def _sources(column: Column) -> Iterator[str]:
             yield from _sources(earlier)
 
 
-def decoded(fitted: Fitted, frame: pl.DataFrame, name: str) -> pl.Series:
-    """Return an input column from its indicators in `frame`, or nulls if it has none."""
+def decoded(fitted: Fitted, frame: pl.DataFrame, inputs: Collection[str]) -> list[pl.Series]:
+    """Return input columns from their indicators in `frame`, or nulls for one that has none."""
+    if not inputs:
+        return []
     names = {column.origin: output for output, column in fitted._outputs.items()}
+    found: dict[str, pl.Series] = {}
     for step in steps_behind(fitted._outputs.values()):
-        if step.transform.name != "onehot" or step.inputs[0].origin != name:
+        if step.transform.name != "onehot" or not step.outputs:
             continue
-        outputs = [names[column.origin] for column in step.outputs if column.origin in names]
-        if outputs and len(outputs) == len(step.outputs):
-            categories: pl.Series = step.transform.parameters(
-                step.stats, step.stats, step.field
-            ).categories
-            weights = frame[outputs].cast(pl.Float64).fill_nan(None)
-            if step.transform.options["drop_first"]:
-                weights.insert_column(0, (1 - weights.sum_horizontal()).alias(name))
-            largest = pl.when(pl.min_horizontal(pl.all().is_not_null()), pl.max_horizontal("*") > 0)
-            place = largest.then(pl.concat_list(pl.all()).list.arg_max())
-            found = categories.gather(weights.select(place).to_series()).alias(name)
-            return found.cast(step.field.dtype) if step.field.dtype == pl.Enum else found
-    return pl.repeat(None, frame.height, dtype=pl.Float64, eager=True).alias(name)
+        source = step.inputs[0].origin
+        is_wanted = isinstance(source, str) and source in inputs and source not in found
+        if is_wanted and all(column.origin in names for column in step.outputs):
+            indicators = frame[[names[column.origin] for column in step.outputs]]
+            found[str(source)] = _category(step, indicators)
+    blank = pl.repeat(None, frame.height, dtype=pl.Float64, eager=True)
+    return [found.get(name, blank).alias(name) for name in inputs]
+
+
+def _category(onehot: Step, indicators: pl.DataFrame) -> pl.Series:
+    """Return the category of each row's largest indicator, if none is missing and one is set."""
+    field, stats = onehot.field, onehot.stats
+    categories: pl.Series = onehot.transform.parameters(stats, stats, field).categories
+    weights = indicators.cast(pl.Float64).fill_nan(None)
+    if onehot.transform.options["drop_first"]:
+        weights.insert_column(0, (1 - weights.sum_horizontal()).alias("__polars_scale_first"))
+    is_set = pl.when(pl.min_horizontal(pl.all().is_not_null()), pl.max_horizontal("*") > 0)
+    place = is_set.then(pl.concat_list(pl.all()).list.arg_max())
+    found = categories.gather(weights.select(place).to_series())
+    return found.cast(field.dtype) if field.dtype == pl.Enum else found

@@ -10,7 +10,8 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 
-from polars_scale._engines.polars.unstable import frame_of
+from polars_scale._core.arrays import Array
+from polars_scale._engines.polars.unstable import frame_of, series_of
 from polars_scale._scan.passes import columns_of
 
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 Input: TypeAlias = "pl.DataFrame | pl.LazyFrame | pd.DataFrame | ArrayLike"
 Output: TypeAlias = "pl.DataFrame | pd.DataFrame | NDArray[np.generic]"
 Kind: TypeAlias = Literal["polars", "pandas", "numpy"]
+
+_FLOATS = {pl.Float32, pl.Float64}
+_INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,9 @@ class Table:
 
     @classmethod
     def of(cls, given: Input) -> "Table":
-        if isinstance(given, pl.DataFrame | pl.LazyFrame):
+        if isinstance(given, pl.DataFrame):
+            return cls(given, "polars", given.columns, has_names=True)
+        if isinstance(given, pl.LazyFrame):
             return cls(given, "polars", given.collect_schema().names(), has_names=True)
         if hasattr(given, "iloc") and hasattr(given, "columns"):
             labels = list(given.columns)
@@ -88,21 +94,19 @@ class Table:
     def _in_pandas(self, written: dict[str, pl.Series], names: Sequence[str]) -> "pd.DataFrame":
         import pandas as pd
 
-        # pandas is slow for each column, so floats of one dtype go as one block.
-        floats: dict[type[pl.DataType], list[pl.Series]] = {pl.Float32: [], pl.Float64: []}
+        # pandas is slow for each column, so the numbers of one dtype go as one block.
+        blocks: dict[type[pl.DataType], list[pl.Series]] = {}
         others = {}
-        for name in names:
-            if (column := written.get(name)) is None:
-                continue
-            if (block := floats.get(type(column.dtype))) is None:
-                others[name] = _to_pandas(column)
+        for column in (written[name] for name in names if name in written):
+            kind = type(column.dtype)
+            if kind in _FLOATS or (kind in _INTEGERS and not column.has_nulls()):
+                blocks.setdefault(kind, []).append(column)
             else:
-                block.append(column)
+                others[column.name] = _to_pandas(column)
         pieces = [pd.DataFrame(others)] if others else []
-        for frame in (frame_of(block) for block in floats.values() if block):
-            pieces.append(
-                pd.DataFrame(frame.to_numpy(writable=True), None, frame.columns, copy=False)
-            )
+        for frame in map(frame_of, blocks.values()):
+            values = frame.to_numpy(writable=True)
+            pieces.append(pd.DataFrame(values, columns=frame.columns, copy=False))
         if not isinstance(self.data, pd.DataFrame):
             return pd.concat(pieces, axis=1)[list(names)]
         # Columns are lined up by their index, and the user's may have repeats.
@@ -141,7 +145,12 @@ def _from_array(given: Input) -> pl.DataFrame:
     names = _numbered(array.shape[1])
     if array.dtype == object:
         return pl.DataFrame(dict(zip(names, map(_from_values, array.T), strict=True)))
-    return pl.from_numpy(array, names, orient="row")
+    return frame_of(list(map(series_of, names, _transposed(array))))
+
+
+def _transposed(table: Array) -> Array:
+    """Copy each column into a row, so that a later change by the user cannot show in a result."""
+    return np.array(table.T, table.dtype.newbyteorder("="), order="C")
 
 
 def _from_values(values: "NDArray[np.object_] | pd.Series") -> pl.Series:
@@ -162,10 +171,11 @@ def _read_pandas(data: "pd.DataFrame", places: dict[str, int]) -> pl.DataFrame:
         else:
             columns[name] = _from_pandas(data.iloc[:, place]).alias(name)
     for names in blocks.values():
-        block = data.iloc[:, [places[name] for name in names]].to_numpy()
-        # Without a copy, a later change to the user's frame would show in the result.
-        for name, values in zip(names, np.array(block.T, order="C"), strict=True):
-            columns[name] = pl.Series(name, values, nan_to_null=True)
+        block = _transposed(data.iloc[:, [places[name] for name in names]].to_numpy())
+        for name, values, has_nan in zip(names, block, np.isnan(block).any(axis=1), strict=True):
+            columns[name] = (
+                pl.Series(name, values, nan_to_null=True) if has_nan else series_of(name, values)
+            )
     return frame_of([columns[name] for name in places])
 
 
