@@ -135,6 +135,29 @@ def test_updating_adds_categories_and_leaves_the_old_fit():
     assert old.outputs == ["note_b?", "note_c?"]
 
 
+def test_an_update_refuses_new_categories_that_it_cannot_name():
+    old, onehot = TRAIN[1:], pl.col("note").scale.onehot()
+    assert ps.fit(old, onehot.name.prefix("note_b")).updated(TRAIN).outputs == [
+        f"note_bnote_{category}" for category in "abc"
+    ]
+    plain = ps.fit(old, onehot)
+    for fitted in (
+        ps.fit(old, onehot.name.to_uppercase()),
+        plain.then(old, first=pl.col("note_b")),
+        plain.then(old, last=pl.col("note_c")),
+        plain.then(old, note_b=x.scale.minmax()),
+    ):
+        assert fitted.updated(old).outputs == fitted.outputs
+        with pytest.raises(ValueError, match="'note' has new categories, and its onehot columns"):
+            fitted.updated(TRAIN)
+
+
+def test_an_update_of_a_fit_on_no_rows_counts_the_new_ones():
+    new = pl.DataFrame({"x": [1, None, 3, 4]})
+    fitted = ps.fit(new.clear(), x.scale.minmax()).updated(new)
+    assert fitted.check(new)["missing_in_training"].item() == 1 / 4
+
+
 @pytest.mark.parametrize(
     "call", ["robust()", "bin(2, method='kmeans')", "yeojohnson()", "minmax().scale.zscore()"]
 )

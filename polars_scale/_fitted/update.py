@@ -1,12 +1,13 @@
 """Merging the statistics of new rows into a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
 
 from polars_scale._core.arrays import Array
+from polars_scale._fitted.copies import Copier
 from polars_scale._fitted.learn import derive_parameters, distinct_keys, subject_of
 from polars_scale._formula.records import Record
-from polars_scale._plan.graph import Column, Groups, Learned, Pool, Step, steps_behind
+from polars_scale._plan.graph import Column, Groups, Learned, Step, steps_behind
 from polars_scale._scan.passes import Reader
 from polars_scale._scan.tasks import Asking, together
 from polars_scale._statistics.base import Mergeable
@@ -23,7 +24,8 @@ def updated(outputs: Mapping[str, Column], reader: Reader) -> dict[str, Column]:
         _check_mergeable(step)
     old_groups = list(dict.fromkeys(step.groups for step in learned if step.groups))
     groups = dict(zip(old_groups, reader.run(together(map(_extended, old_groups))), strict=True))
-    renewed = _merged(learned, groups, reader)
+    merged = _merged(learned, groups, reader)
+    renewed: dict[Step, Step] = {}
 
     def relinked(column: Column) -> Column:
         if isinstance(column.origin, str):
@@ -31,39 +33,54 @@ def updated(outputs: Mapping[str, Column], reader: Reader) -> dict[str, Column]:
         step, index = column.origin
         old, new = step.outputs, renewed[step].outputs
         if len(new) != len(old) or new[index].dtype != old[index].dtype:
-            raise ValueError(
-                f"column {step.field.name!r} has new categories, and later steps read its "
-                f"{step.transform.name} columns; {_REFIT}"
-            )
+            raise _new_categories(step, f"later steps read its {step.transform.name} columns")
         return column._replace(origin=(renewed[step], index))
 
-    moved: set[Groups] = set()
-    pools: dict[Pool, Pool] = {}
-    for old in steps:
-        step = renewed.setdefault(old, copy(old))
-        step.inputs = tuple(map(relinked, old.inputs))
-        step.guides = {role: relinked(column) for role, column in old.guides.items()}
-        if step.groups and step.groups not in moved:
-            step.groups.keys = tuple(map(relinked, step.groups.keys))
-            moved.add(step.groups)
-        if old.pool and old.pool not in pools:
-            pools[old.pool] = Pool(tuple(map(relinked, old.pool.columns)))
-        step.pool = old.pool and pools[old.pool]
-        step.name_outputs()
-        derive_parameters([step])
-    columns = []
-    for name, column in outputs.items():
-        if isinstance(column.origin, str):
-            columns.append(column)
-            continue
-        old, index = column.origin
-        if len(renewed[old].outputs) == len(old.outputs):
-            columns.append(renewed[old].outputs[index].renamed(name))
-        elif index == 0:
-            prefix, _, suffix = name.partition(old.outputs[0].name)
-            columns += [c.renamed(prefix + c.name + suffix) for c in renewed[old].outputs]
+    copier = Copier(relinked)
+    for step in steps:
+        renewed[step] = copier.copy(merged.get(step, step))
+        derive_parameters([renewed[step]])
+    columns = list(_renewed_outputs(outputs, renewed))
     check_names(column.name for column in columns)
     return {column.name: column for column in columns}
+
+
+def _renewed_outputs(
+    outputs: Mapping[str, Column], renewed: Mapping[Step, Step]
+) -> Iterator[Column]:
+    """Yield the outputs from the new steps, with the columns of any new categories among them."""
+    replaced: set[str] = set()
+    for name, column in outputs.items():
+        if isinstance(column.origin, str):
+            yield column
+            continue
+        old, index = column.origin
+        new = renewed[old]
+        if len(new.outputs) == len(old.outputs):
+            yield new.outputs[index].renamed(name)
+        elif name not in replaced:
+            prefix, suffix = _affixes(old, name, outputs)
+            replaced.update(prefix + c.name + suffix for c in old.outputs)
+            yield from (c.renamed(prefix + c.name + suffix) for c in new.outputs)
+
+
+def _affixes(step: Step, name: str, outputs: Mapping[str, Column]) -> tuple[str, str]:
+    """Find what was put around the names of all a step's outputs, the first of which is `name`.
+
+    A fit keeps the names and not the renaming, so no other kind can be carried on to new columns.
+    """
+    own = step.outputs[0].name
+    for start in (i for i in range(len(name)) if name.startswith(own, i)):
+        prefix, suffix = name[:start], name[start + len(own) :]
+        names = {prefix + column.name + suffix: column.origin for column in step.outputs}
+        if all(n in outputs and outputs[n].origin == origin for n, origin in names.items()):
+            return prefix, suffix
+    changed = "were replaced, or renamed otherwise than by a prefix or suffix"
+    raise _new_categories(step, f"its {step.transform.name} columns {changed}")
+
+
+def _new_categories(step: Step, obstacle: str) -> ValueError:
+    return ValueError(f"column {step.field.name!r} has new categories, and {obstacle}; {_REFIT}")
 
 
 def _check_mergeable(step: Step) -> None:
@@ -106,7 +123,7 @@ def _merged(
         subject = subject_of([like])._replace(groups=step.groups)
         new: Record = yield from reader.learn(statistic, subject)
         assert old.learned is not None
-        total = old.learned.rows and old.learned.rows + (reader.rows or 0)
+        total = None if old.learned.rows is None else old.learned.rows + (reader.rows or 0)
         stats = statistic.combine(old.field, stats, new)
         step.learned, step.lane = Learned(stats, 1, total, old.learned.is_verbatim), 0
         return step

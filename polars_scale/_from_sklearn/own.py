@@ -1,10 +1,10 @@
 """Our own `Transformer` within a pipeline, whose steps are moved onto the columns before it."""
 
 from collections.abc import Iterator, Sequence
-from copy import copy
 
+from polars_scale._fitted.copies import Copier
 from polars_scale._from_sklearn.builder import Builder, Feature, refusal
-from polars_scale._plan.graph import Column, Groups, Pool, Step, inputs_behind, steps_behind
+from polars_scale._plan.graph import Column, Step, inputs_behind, steps_behind
 from polars_scale.sklearn import Transformer
 
 # These give a float that they were given, or that they hold.
@@ -18,8 +18,6 @@ def transformer(b: Builder, own: Transformer, features: Sequence[Feature]) -> It
     b.unseen, outputs = own.fitted_._unseen, own.fitted_._outputs
     given = dict(zip(own._names_in_, features, strict=True))
     moved: dict[Step, Step] = {}
-    groups: dict[Groups, Groups] = {}
-    pools: dict[Pool, Pool] = {}
 
     def relinked(column: Column) -> Column:
         if not isinstance(column.origin, str):
@@ -29,18 +27,11 @@ def transformer(b: Builder, own: Transformer, features: Sequence[Feature]) -> It
             return column._replace(origin=f"{column.origin} (in training)")
         return column._replace(origin=b.read_as(own, given[column.origin], column.dtype).origin)
 
+    copier = Copier(relinked)
     for old in steps_behind(outputs.values(), to_learn=True):
         if old.transform.name == "expression":
             _check_gaps(own, [given[name] for name in inputs_behind(old.inputs) if name in given])
-        step = moved[old] = copy(old)
-        step.inputs = tuple(map(relinked, old.inputs))
-        step.guides = {role: relinked(column) for role, column in old.guides.items()}
-        if old.groups is not None:
-            keys = tuple(map(relinked, old.groups.keys))
-            step.groups = groups.setdefault(old.groups, Groups(keys, old.groups.table))
-        if old.pool is not None:
-            step.pool = pools.setdefault(old.pool, Pool(tuple(map(relinked, old.pool.columns))))
-        step.name_outputs()
+        moved[old] = copier.copy(old)
     for name in own._names_out_:
         if name not in outputs:
             yield given[name]
