@@ -176,7 +176,7 @@ def scatter(
     names = [*dict.fromkeys([*fitted.inputs, *([] if color is None else [color])])]
     rows = tables.sample(frame, names, arguments.integer("sample", sample, 1, 50_000))
     shades, scaled = None if color is None else rows[color], fitted.transform(rows)
-    before = [rows[source.field.name] for source, _ in pairs]
+    before = [rows[source.name] for source, _ in pairs]
     steps = " and ".join(dict.fromkeys(tables.steps_of(output) for _, output in pairs))
     return alt.hconcat(
         panels.scatter(before[0], before[1], shades, "before", BEFORE),
@@ -189,9 +189,8 @@ def scores(result: Selection | pl.DataFrame, *, top: int = 40) -> alt.LayerChart
 
     An infinite score fills the axis, and every bar is labelled with its value.
     """
-    table = (result.scores if isinstance(result, Selection) else result).head(
-        arguments.integer("top", top, 1, 1000)
-    )
+    table = result.scores if isinstance(result, Selection) else result
+    table = table.head(arguments.integer("top", top, 1, 1000))
     check_inputs({"feature": pl.String(), "score": pl.Float64()}, table.schema)
     score = pl.col("score")
     longest = score.filter(is_finite(score)).abs().max().replace(0, None).fill_null(1)

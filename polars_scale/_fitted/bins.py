@@ -44,7 +44,7 @@ def bin_table(fitted: "Fitted", name: str, frame: Data | None, target: str | Non
         table = _counted(table, _totals(fitted, step, frame, target), step)
     if step.groups is None:
         return table.drop("group")
-    names = pl.Series([*report._labels(step.groups), None], dtype=pl.String)
+    names = pl.Series([*report.group_labels(step.groups), None], dtype=pl.String)
     return table.with_columns(group=names.gather(table["group"]))
 
 

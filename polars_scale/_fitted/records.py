@@ -134,6 +134,7 @@ class RecordTransformer:
                 unit.run(record, out)
                 continue
             except MisfitError:
+                # Outside this handler, an error in the values has no misfit in its traceback.
                 pass
             unit.run_widened(record, out)
         return out

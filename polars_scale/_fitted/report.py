@@ -26,7 +26,10 @@ _NO_GROUP = np.array([None])
 
 
 def describe(column: Column, depth: int = 0) -> str:
-    """Spell out how a column is made, as in `x.log1p().zscore(ddof=1).over(g)`."""
+    """Spell out how a column is made, as in `x.log1p().zscore(ddof=1).over(g)`.
+
+    Each branch adds to `depth`, which keeps the text of a wide graph short too.
+    """
     while column.step is not None and column.step.transform.is_inner:
         column = column.step.inputs[0]
     step = column.step
@@ -36,11 +39,9 @@ def describe(column: Column, depth: int = 0) -> str:
     guides = {role: describe(guide, depth + 4) for role, guide in step.guides.items()}
     text = step.transform.spelt([*inputs, "…"] if len(step.inputs) > 4 else inputs, guides)
     text = f"shared({text})" if step.pool else text
-    return (
-        f"{text}.over({', '.join(describe(key, depth + 4) for key in step.groups.keys)})"
-        if step.groups
-        else text
-    )
+    if step.groups is None:
+        return text
+    return f"{text}.over({', '.join(describe(key, depth + 4) for key in step.groups.keys)})"
 
 
 def main_statistics(column: Column) -> str:
@@ -81,7 +82,7 @@ def stats_table(outputs: Mapping[str, Column]) -> pl.DataFrame:
                 continue
             seen.add(step)
             if step.groups is not None and step.groups not in labels:
-                labels[step.groups] = _labels(step.groups)
+                labels[step.groups] = group_labels(step.groups)
             rows = list(_entries(step, labels[step.groups] if step.groups else _NO_GROUP))
             rows += _entries(step.ungrouped, _NO_GROUP) if step.ungrouped else ()
             places += [
@@ -106,7 +107,8 @@ def stats_table(outputs: Mapping[str, Column]) -> pl.DataFrame:
     )
 
 
-def _labels(groups: Groups) -> Array:
+def group_labels(groups: Groups) -> Array:
+    """Spell out each group, as in "city=a, year=2024"."""
     parts = [
         f"{key.name}=" + as_text(pl.nth(i), key.dtype).fill_null("null")
         for i, key in enumerate(groups.keys)

@@ -152,12 +152,7 @@ def decode(data: object) -> Contents:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise ValueError("it is not a polars_scale fit")
     version = data.get("version")
-    if (
-        isinstance(version, bool)
-        or not isinstance(version, int | float)
-        or version < 1
-        or version % 1
-    ):
+    if not isinstance(version, int | float) or version is True or version < 1 or version % 1:
         raise ValueError(f"the format version {version!r} is not valid")
     expect(
         version <= VERSION,
@@ -167,21 +162,17 @@ def decode(data: object) -> Contents:
     document = msgspec.convert({**data, "version": VERSION}, Document)
     if version == 1:
         migrations.from_version_1(document)
-    reader = _Decoder(document)
+    decoder = _Decoder(document)
     for number, step in enumerate(document.steps):
         with reading(f"step {number}"):
-            reader.add_step(step)
+            decoder.add_step(step)
     with reading("`outputs`"):
-        outputs = list(map(reader.column, document.outputs))
+        outputs = list(map(decoder.column, document.outputs))
         check_names(column.name for column in outputs)
     is_used = len(steps_behind(outputs, to_learn=True)) == len(document.steps)
     expect(is_used, "a step leads to no output")
-    return Contents(
-        {column.name: column for column in outputs},
-        document.unseen,
-        document.remainder,
-        document.columns,
-    )
+    by_name = {column.name: column for column in outputs}
+    return Contents(by_name, document.unseen, document.remainder, document.columns)
 
 
 class _Decoder:
@@ -205,23 +196,17 @@ class _Decoder:
         else:
             outputs = _item(self._steps, saved.step, "step").outputs
             column = _item(outputs, saved.output, "output").renamed(saved.name)
-        return (
-            column
-            if saved.dtype is None
-            else column._replace(dtype=values.decode_dtype(saved.dtype))
-        )
+        if saved.dtype is None:
+            return column
+        return column._replace(dtype=values.decode_dtype(saved.dtype))
 
     def add_step(self, saved: SavedStep) -> None:
         # Alike steps share one object, by which the NumPy engine runs them together.
         if (text := repr((saved.transform, saved.options))) not in self._transforms:
             self._transforms[text] = _decode_transform(saved)
         transform, inputs = self._transforms[text], tuple(map(self.column, saved.columns))
-        expect(
-            len(inputs) == 1
-            or (inputs and transform.reads_across)
-            or isinstance(transform, RowWise),
-            f"it reads {len(inputs)} columns",
-        )
+        takes_these = isinstance(transform, RowWise) or (inputs and transform.reads_across)
+        expect(len(inputs) == 1 or takes_these, f"it reads {len(inputs)} columns")
         for column in inputs:
             transform.check(column.field)
         guides = {role: self.column(guide) for role, guide in saved.guides.items()}
@@ -269,10 +254,9 @@ class _Decoder:
 
     def _pool_at(self, number: int) -> Pool:
         if number not in self._pools:
-            self._pools[number] = Pool(
-                tuple(map(self.column, _item(self._document.pools, number, "pool")))
-            )
-            expect(self._pools[number].columns, "its pool is empty")
+            entries = _item(self._document.pools, number, "pool")
+            expect(entries, "its pool is empty")
+            self._pools[number] = Pool(tuple(map(self.column, entries)))
         return self._pools[number]
 
 

@@ -86,7 +86,7 @@ def encode_dtype(dtype: pl.DataType) -> SavedDtype:
         case pl.Enum():
             return _Enum(dtype.categories.to_list())
         case pl.Array():
-            return _Array(encode_dtype(pl.Series(dtype=dtype.inner).dtype), dtype.size)
+            return _Array(encode_dtype(dtypes.item_dtype(dtype)), dtype.size)
         case pl.Struct():
             return _Struct([(n, encode_dtype(d)) for n, d in pl.Schema(dtype.to_schema()).items()])
     name = dtype.base_type().__name__
@@ -247,9 +247,8 @@ def _exact(data: list[object], dtype: pl.DataType) -> ExactValue:
 
 
 def _floats(data: list[object]) -> Node:
-    are_numbers = all(type(number) in (int, float) for number in data)
-    expect(
-        are_numbers and np.isfinite(np.array(data, float)).all(),
-        "a statistic is not a finite number",
-    )
-    return known(np.array(data, float))
+    problem = "a statistic is not a finite number"
+    expect(all(type(number) in (int, float) for number in data), problem)
+    numbers = np.array(data, float)
+    expect(np.isfinite(numbers).all(), problem)
+    return known(numbers)

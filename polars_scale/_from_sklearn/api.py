@@ -67,14 +67,14 @@ def _steps(pipeline: Pipeline) -> list[BaseEstimator]:
 
 def _check(estimator: BaseEstimator) -> None:
     kind = type(estimator)
+    if kind is Pipeline:
+        raise ValueError("the Pipeline has no step but 'passthrough'; fit one that has")
     if kind not in _CONVERTERS:
         remedy = "write it as .scale steps or Polars expressions, and use ps.fit"
         if base := next((b for b in (*_CONVERTERS, Pipeline) if issubclass(kind, b)), None):
             remedy = f"it is a subclass, which may compute otherwise, so fit a {base.__name__}"
         elif hasattr(estimator, "predict"):
             remedy = "it is a predictor, so pass only the steps before it, as in pipeline[:-1]"
-        if kind is Pipeline:
-            raise ValueError("the Pipeline has no step but 'passthrough'; fit one that has")
         raise TypeError(f"from_sklearn cannot match {kind.__name__}; {remedy}")
     if not hasattr(estimator, "n_features_in_"):
         raise ValueError(f"{kind.__name__} is not fitted on a table of columns; call fit first")

@@ -12,7 +12,7 @@ from polars_scale._core.arrays import Array
 from polars_scale._core.dtypes import FLOAT64
 from polars_scale._format.layout import Unseen
 from polars_scale._formula.records import NOTHING, Record
-from polars_scale._from_sklearn.steps import Entrance
+from polars_scale._from_sklearn.steps import FIGURES, Entrance
 from polars_scale._plan.graph import Column, Step, steps_behind
 from polars_scale._plan.planner import Planner
 from polars_scale._transforms.base import AnyTransform
@@ -101,11 +101,12 @@ class Builder:
         estimator: BaseEstimator,
         feature: Feature,
         dtype: pl.DataType = FLOAT64,
-        figures: tuple[str, Record] = ("none", NOTHING),
+        figures: Record = NOTHING,
     ) -> Column:
         """Return the column as an estimator reads it, behind a step that `updated` refuses."""
         column = self.read_as(estimator, feature, dtype)
-        return self.one(Entrance(figures[0], dtype.is_float()), column, figures[1])
+        kind = next(name for name, record in FIGURES.items() if record is type(figures))
+        return self.one(Entrance(kind, dtype.is_float()), column, figures)
 
     def step(
         self, transform: AnyTransform, columns: Sequence[Column], stats: Record | None = None

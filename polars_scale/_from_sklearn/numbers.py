@@ -87,7 +87,7 @@ def _scaled(
     transform: steps.Rescale,
     shift: float,
     scale: float,
-    figures: tuple[str, Record] = ("none", NOTHING),
+    figures: Record = NOTHING,
 ) -> Feature:
     if np.isnan([shift, scale]).any():
         return _emptied(b, scaler, feature)
@@ -110,13 +110,13 @@ def _scaled(
 def standard(b: Builder, scaler: BaseEstimator, features: Features) -> Iterator[Feature]:
     counts = np.broadcast_to(scaler.n_samples_seen_, len(features))
     for i, feature in enumerate(features):
-        figures: tuple[str, Record] = "none", NOTHING
+        figures = NOTHING
         # A count that is not whole is a sum of weights.
         if scaler.with_std and counts[i] > 1 and not counts[i] % 1:
             mean, count = ExactValue(_number(scaler.mean_[i])), known(counts[i : i + 1].astype(int))
             deviation = _number(math.sqrt(max(scaler.var_[i], 0)))
             # A verbatim step's extremes beside a mean are never shown or used.
-            figures = "moments", Moments(Count(count), mean, deviation, mean, mean)
+            figures = Moments(Count(count), mean, deviation, mean, mean)
         shift = scaler.mean_[i] if scaler.with_mean else 0
         scale = scaler.scale_[i] if scaler.with_std else 1
         yield _scaled(b, scaler, feature, steps.Rescale(), shift, scale, figures)
@@ -126,7 +126,7 @@ def minmax(b: Builder, scaler: BaseEstimator, features: Features) -> Iterator[Fe
     transform = steps.Rescale(True, tuple(scaler.feature_range) if scaler.clip else None)
     for i, feature in enumerate(features):
         low, high = (ExactValue(_number(end[i])) for end in (scaler.data_min_, scaler.data_max_))
-        figures = "extremes", Extremes(steps.UNCOUNTED, low, high)
+        figures = Extremes(steps.UNCOUNTED, low, high)
         yield _scaled(b, scaler, feature, transform, scaler.min_[i], scaler.scale_[i], figures)
 
 

@@ -31,7 +31,7 @@ from polars_scale._transforms.spline import Spline
 UNCOUNTED = Count(known(np.ones(1, np.int64)))
 """In a verbatim step, a count of 1 says only that there were values."""
 
-_FIGURES: dict[str, type[Record]] = {"none": Record, "moments": Moments, "extremes": Extremes}
+FIGURES: dict[str, type[Record]] = {"none": Record, "moments": Moments, "extremes": Extremes}
 # scikit-learn takes a value or a level this close to an end as on it, for normal scores.
 _BOUND = 1e-7
 _WITHOUT_INVERSE = "to get NaN or -inf, convert a FunctionTransformer without an inverse_func"
@@ -81,7 +81,7 @@ class Entrance(Invertible[Record, Record]):
     as_float: bool = True
 
     def __post_init__(self) -> None:
-        arguments.choice("figures", self.figures, tuple(_FIGURES))
+        arguments.choice("figures", self.figures, tuple(FIGURES))
         self._settle(keeps_dtype=not arguments.flag("as_float", self.as_float))
 
     def check(self, field: Field) -> None:
@@ -92,7 +92,7 @@ class Entrance(Invertible[Record, Record]):
         return FLOAT64 if self.as_float else dtype
 
     def statistic(self, dtype: pl.DataType) -> Given[Record]:
-        return Given(_FIGURES[self.figures])
+        return Given(FIGURES[self.figures])
 
     def report(self, stats: Record, field: Field) -> Mapping[str, Entry]:
         if isinstance(stats, Moments):

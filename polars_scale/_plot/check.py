@@ -5,11 +5,10 @@ import polars as pl
 
 from polars_scale._core import arguments
 from polars_scale._fitted.fitted import Fitted
-from polars_scale._plot.panels import AFTER, BEFORE, chart
+from polars_scale._plot.panels import ACCENT, AFTER, BEFORE, chart
 from polars_scale._plot.text import text
 from polars_scale._scan.parts import Data
 
-_FLAGGED = "#d1495b"
 # Points beyond these ends are drawn at them, as a change of units would flatten all the rest.
 _MOST_SHIFT, _MOST_SPREAD = 3, 16
 
@@ -38,7 +37,7 @@ def check(frame: Data, fitted: Fitted, *, top: int = 40) -> alt.HConcatChart:
     top = arguments.integer("top", top, 1, 1000)
     lines = _lines(fitted.check(frame), fitted).head(top)
     base = chart(lines).properties(height=alt.Step(20))
-    verdicts = alt.Scale(domain=["ok", "flagged"], range=[AFTER, _FLAGGED])
+    verdicts = alt.Scale(domain=["ok", "flagged"], range=[AFTER, ACCENT])
     color = alt.Color("verdict:N", scale=verdicts, legend=alt.Legend(title=None, orient="bottom"))
     rows = alt.Scale(domain=lines["line"].to_list())
     y = alt.Y("line:O", scale=rows, axis=alt.Axis(labels=False, ticks=False, grid=True, title=None))
@@ -82,7 +81,7 @@ def check(frame: Data, fitted: Fitted, *, top: int = 40) -> alt.HConcatChart:
             alt.Scale(domain=[0, 1]),
             alt.Axis(grid=False, format="%", tickCount=3),
         ),
-        words.mark_text(align="left", color=_FLAGGED, limit=480).encode(bare, text="shown:N"),
+        words.mark_text(align="left", color=ACCENT, limit=480).encode(bare, text="shown:N"),
         spacing=14,
     )
 

@@ -12,7 +12,7 @@ from polars_scale._formula.operand import Field
 from polars_scale._plot import tables
 from polars_scale._plot.text import text
 
-BEFORE, AFTER, _EDGE = "#9aa5b1", "#2f6fb3", "#d1495b"
+BEFORE, AFTER, ACCENT = "#9aa5b1", "#2f6fb3", "#d1495b"
 # Vega's default palette has this many colours.
 _MOST_COLORS = 10
 # In pixels, for the digits of an axis label.
@@ -39,7 +39,7 @@ def histogram(
         channels = [_axis(alt.X, "start", bars.field), alt.X2(field="end"), rows, alt.Y2(datum=0)]
     panel = chart(table).mark_bar(color=color).encode(*channels)
     if edges:
-        lines = chart(pl.DataFrame({"start": edges})).mark_rule(color=_EDGE)
+        lines = chart(pl.DataFrame({"start": edges})).mark_rule(color=ACCENT)
         panel += lines.encode(_axis(alt.X, "start", bars.field))
     return panel.properties(title=_title(title, width), width=width, height=110)
 
@@ -74,8 +74,8 @@ def bins(table: pl.DataFrame, title: str, target: str | None) -> alt.VConcatChar
             alt.X("place:O", axis=None, scale=spaced),
             alt.Y("target_mean:Q", title=f"mean {text(target)}", scale=alt.Scale(zero=False)),
         )
-        line = means.transform_filter("!datum.is_missing").mark_line(color=_EDGE, invalid="filter")
-        points = means.mark_circle(color=_EDGE, size=60, opacity=1)
+        line = means.transform_filter("!datum.is_missing").mark_line(color=ACCENT, invalid="filter")
+        points = means.mark_circle(color=ACCENT, size=60, opacity=1)
         drawn.insert(0, (line + points).properties(height=130))
     return alt.vconcat(*drawn, spacing=10).resolve_scale(x="shared")
 

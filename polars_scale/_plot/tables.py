@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_scale._core import dtypes
+from polars_scale._core.arrays import Floats
 from polars_scale._engines.polars.scopes import named
 from polars_scale._fitted.expressions import inverse_expr
 from polars_scale._formula.breakpoints import Breakpoints
@@ -26,7 +26,7 @@ from polars_scale._transforms.bins import Bin
 # More bars or lines than this would merge into a block.
 _MOST_MARKS = 200
 
-Ticks = TypeVar("Ticks", NDArray[np.float64], pl.Series)
+Ticks = TypeVar("Ticks", Floats, pl.Series)
 
 
 def origin_of(column: Column) -> Column | None:
@@ -44,7 +44,7 @@ def steps_of(column: Column) -> str:
     while (step := column.step) is not None:
         if not step.transform.is_inner:
             names.insert(0, step.transform.name)
-        keys.update({key.field.name: None for key in step.groups.keys} if step.groups else {})
+        keys.update({key.name: None for key in step.groups.keys} if step.groups else {})
         column = step.inputs[0]
     return ", ".join(names) + (f" by {', '.join(keys)}" if keys else "")
 
@@ -100,11 +100,9 @@ def axis_values(ticks: Ticks, dtype: pl.DataType) -> Ticks:
 def bin_edges(column: Column) -> list[float]:
     """Return an output's bin edges in the units of its input, if it has one set of them."""
     step = column.step
-    if (
-        step is None
-        or not isinstance(step.transform, Bin)
-        or not 1 < step.transform.count <= _MOST_MARKS
-    ):
+    if step is None or not isinstance(step.transform, Bin):
+        return []
+    if not 1 < step.transform.count <= _MOST_MARKS:
         return []
     binned = step.inputs[0]
     earlier = invertible_steps(binned)

@@ -1,7 +1,7 @@
 """The rules for methods on numbers. They use `Call`, as folding would ignore narrow dtypes."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 
 import polars as pl
 
@@ -34,9 +34,11 @@ def _call(operation: Operation, *args: Node) -> Node:
 
 
 def _numbers(method: str, dtype: pl.DataType, *values: Value) -> list[Node]:
-    for found in (*(value.dtype for value in values), dtype):
-        if not dtypes.is_number(found) or (found is dtype and not is_plain_number(dtype)):
-            raise unsupported(method, found)
+    for value in values:
+        if not dtypes.is_number(value.dtype):
+            raise unsupported(method, value.dtype)
+    if not is_plain_number(dtype):
+        raise unsupported(method, dtype)
     return [value.to(dtype) for value in values]
 
 
@@ -118,9 +120,7 @@ def _power(dtype: pl.DataType, x: Value, exponent: Value) -> Node:
     if power == 0.5:
         return _call("sqrt", base)
     if power is not None and power in range(1, 10):
-        return reduce(
-            lambda product, _: _call("multiply", product, base), range(1, int(power)), base
-        )
+        return reduce(partial(_call, "multiply"), [base] * int(power))
     return _call("power", base, exponent.to(dtype))
 
 

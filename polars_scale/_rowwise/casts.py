@@ -142,9 +142,8 @@ def _between_times(x: Node, dtype: pl.DataType) -> tuple[Node, bool]:
     have, want = dtypes.tick(source), dtypes.tick(dtype)
     if isinstance(source, pl.Datetime) and isinstance(dtype, pl.Time):
         return (count % (dtypes.NANOSECONDS_PER_DAY // have) * have).cast(dtype), False
-    if isinstance(source, pl.Date | pl.Datetime) != isinstance(dtype, pl.Date | pl.Datetime):
-        raise unsupported(f"a cast to {dtype}", source)
-    if isinstance(source, pl.Time) or isinstance(dtype, pl.Time):
+    are_dates = all(isinstance(each, pl.Date | pl.Datetime) for each in (source, dtype))
+    if not are_dates and type(source) is not type(dtype):
         raise unsupported(f"a cast to {dtype}", source)
     if have > want:
         limit = (2**63 - 1) // (have // want)

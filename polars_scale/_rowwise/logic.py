@@ -89,8 +89,8 @@ def _connective(method: str, dtype: pl.DataType, x: Value, *others: Value) -> No
     truths = _truths(method, dtype, x, *others)
     # Pairing keeps the formula shallow, however many columns there are.
     while truths[1:]:
-        pairs = zip(truths[::2], truths[1::2], strict=False)
-        truths = [_test(operation, *pair) for pair in pairs] + truths[len(truths) & -2 :]
+        pairs = [truths[i : i + 2] for i in range(0, len(truths), 2)]
+        truths = [_test(operation, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
     return truths[0]
 
 

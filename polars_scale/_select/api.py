@@ -99,9 +99,8 @@ def select_univariate(
     scores, p_values, merits = zip(*problem.reader.run(_METHODS[method](problem)), strict=True)
     ranked = by_score(merits, keep, "scores, allowing for chance")
     result = selection(problem.names, [v._replace(score=scores[v.feature]) for v in ranked], keep)
-    result.scores.insert_column(
-        2, pl.Series("p_value", [p_values[v.feature] for v in ranked], pl.Float64)
-    )
+    p_value = pl.Series("p_value", [p_values[v.feature] for v in ranked], pl.Float64)
+    result.scores.insert_column(2, p_value)
     return result
 
 
@@ -218,10 +217,9 @@ def select_stepwise(
         return selection(problem.names, *found)
     arguments.choice("scoring", scoring or "r2", ("r2", "neg_mean_squared_error"))
     fit = LeastSquares(problem, cv, seed)
+    searched = search.forward if direction == "forward" else search.backward
     with progress_bar(progress, "selecting", "features") as advance:
-        verdicts, keep = (search.forward if direction == "forward" else search.backward)(
-            fit, keep, advance
-        )
+        verdicts, keep = searched(fit, keep, advance)
     if scoring == "neg_mean_squared_error":
         variance = fit.target_squares / fit.rows
         verdicts = [

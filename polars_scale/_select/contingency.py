@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from polars_scale._core.arrays import Floats
 from polars_scale._plan.graph import Column, Step
 from polars_scale._scan.tasks import Asking, Subject, ask, together
 from polars_scale._select.problem import Problem
 from polars_scale._select.score import Score, significance
-from polars_scale._statistics.comoments import Floats
 from polars_scale._statistics.counts import FEW_VALUES, ValueCounts
 from polars_scale._transforms.bins import Bin
 
@@ -54,14 +54,14 @@ def _tables(problem: Problem, is_quantity: Callable[[pl.DataType], bool]) -> Ask
     """Return each feature's table against the target."""
     columns = [problem.target, *problem.features]
     target, *features = yield from together(
-        _discrete(problem, c, is_quantity(c.field.dtype)) for c in columns
+        _discrete(problem, c, is_quantity(c.dtype)) for c in columns
     )
     pairs = ([target], *([feature, target] for feature in features))
     found = yield from together(ask(ValueCounts(_MAX_CELLS), pair) for pair in pairs)
     for column, counts in zip(columns, found, strict=True):
         if counts is None:
             raise ValueError(
-                f"column {column.field.name!r} makes a table of over {_MAX_CELLS:,} cells; "
+                f"column {column.name!r} makes a table of over {_MAX_CELLS:,} cells; "
                 "bin it first, or leave it out"
             )
     of_target, *tables = (counts for counts in found if counts is not None)

@@ -9,6 +9,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import Pipeline
 
+from polars_scale._core.arrays import Array, Flags, Floats
 from polars_scale._engines.polars.scopes import is_finite, named
 from polars_scale._fitted.api import fit_transform
 from polars_scale._namespace.expr import wrap
@@ -18,7 +19,6 @@ from polars_scale._scan.progress import progress_bar
 from polars_scale._select.problem import Problem
 from polars_scale._select.protocols import Estimator, Scoring
 from polars_scale._select.selection import Verdict, by_score
-from polars_scale._statistics.comoments import Floats
 
 # Without `keep`, the least change in score that counts.
 _TOLERANCE = 1e-4
@@ -29,7 +29,7 @@ def _usable(column: Column) -> pl.Expr:
     return pl.when(is_finite(values)).then(values) if column.dtype.is_float() else values
 
 
-def _arrays(problem: Problem, *, standardised: bool) -> tuple[Floats, NDArray[np.generic]]:
+def _arrays(problem: Problem, *, standardised: bool) -> tuple[Floats, Array]:
     """Load the rows that have a target, with means in place of missing features."""
     parts = problem.reader.parts
     if parts.executor is not None:
@@ -106,9 +106,8 @@ def stepwise(
 ) -> tuple[list[Verdict], int]:
     """Return verdicts whose scores are what the final set gains from having each feature."""
     x, y = _arrays(problem, standardised=False)
-    folds = (StratifiedKFold if is_classifier(model) else KFold)(
-        cv, shuffle=True, random_state=seed
-    )
+    splitter = StratifiedKFold if is_classifier(model) else KFold
+    folds = splitter(cv, shuffle=True, random_state=seed)
     chosen = np.ones(x.shape[1], bool)
     with progress_bar(problem.progress, "selecting", "fits") as advance:
         scorer = check_scoring(model, scoring)
@@ -117,34 +116,28 @@ def stepwise(
             advance(1)
             return scorer(*arguments)
 
-        def score(columns: NDArray[np.bool_]) -> float:
+        def score(columns: Flags) -> float:
             return cross_val_score(
                 model, x[:, columns], y, cv=folds, scoring=counted, error_score="raise"
             ).mean()
 
         if (keep or 1) < len(chosen):
             tolerance = _TOLERANCE if direction == "forward" else -_TOLERANCE
-            chosen = (
-                SequentialFeatureSelector(
-                    model,
-                    n_features_to_select=keep or "auto",
-                    tol=None if keep else tolerance,
-                    direction=direction,
-                    scoring=counted,
-                    cv=folds,
-                )
-                .fit(x, y)
-                .get_support()
+            selector = SequentialFeatureSelector(
+                model,
+                n_features_to_select=keep or "auto",
+                tol=None if keep else tolerance,
+                direction=direction,
+                scoring=counted,
+                cv=folds,
             )
+            chosen = selector.fit(x, y).get_support()
         final, verdicts = score(chosen), []
         for feature, is_kept in enumerate(chosen):
             toggled = chosen ^ (np.arange(len(chosen)) == feature)
             change = score(toggled) - final if toggled.any() else None
             gain = -change if is_kept and change is not None else change
-            verdicts.append(
-                Verdict(
-                    feature, gain, f"{'chosen' if is_kept else 'left out'} by {direction} search"
-                )
-            )
+            reason = f"{'chosen' if is_kept else 'left out'} by {direction} search"
+            verdicts.append(Verdict(feature, gain, reason))
     verdicts.sort(key=lambda verdict: (not chosen[verdict.feature], -(verdict.score or 0)))
     return verdicts, int(chosen.sum())

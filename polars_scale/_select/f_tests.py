@@ -30,7 +30,7 @@ def anova(problem: Problem) -> Asking[list[Score]]:
     counts = yield from ask(ValueCounts(MAX_CLASSES), [problem.target])
     if counts is None:
         raise ValueError(
-            f"the target {problem.target.field.name!r} has over {MAX_CLASSES:,} classes; "
+            f"the target {problem.target.name!r} has over {MAX_CLASSES:,} classes; "
             'for a quantity use method="correlation"'
         )
     problem.require_variety(counts.height > 1)
@@ -65,10 +65,10 @@ def _anova(stats: Moments) -> Score:
 
 def correlation(problem: Problem) -> Asking[list[Score]]:
     target = problem.target
-    if dtypes.is_text(target.field.dtype):
+    if dtypes.is_text(target.dtype):
         raise TypeError(
-            f"correlation needs a numeric target, but {target.field.name!r} is "
-            f'{target.field.dtype}; for classes use method="anova"'
+            f"correlation needs a numeric target, but {target.name!r} is "
+            f'{target.dtype}; for classes use method="anova"'
         )
     tasks = [ask(PairProducts(), [feature, target]) for feature in problem.features]
     extent, found = yield from both(
@@ -77,7 +77,7 @@ def correlation(problem: Problem) -> Asking[list[Score]]:
     problem.require_variety((extent.max - extent.min).array.item())
     scores = []
     for name, moments in zip(problem.names, found, strict=True):
-        (xx, xy), (_, yy) = centred_products(moments, [name, target.field.name])
+        (xx, xy), (_, yy) = centred_products(moments, [name, target.name])
         r2 = min(float(xy / xx * (xy / yy)), 1.0) if xx > 0 and yy > 0 else None
         rows = int(moments.counts[0, 0, 0])
         scores.append(Score() if r2 is None else _f_test(r2, 1 - r2, 1, rows - 2))

@@ -9,19 +9,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from polars_scale._core.arrays import Floats
 from polars_scale._core.limits import MAX_PRODUCTS
 from polars_scale._scan.tasks import ask
 from polars_scale._select.problem import Problem, are_classes
-from polars_scale._statistics.comoments import CoMoments, Floats, Products
+from polars_scale._statistics.comoments import CoMoments, Products
 
 COLLINEAR = 1e-10
 """A column that others explain but for this share of its variance adds nothing."""
 
 
 def _means(moments: CoMoments) -> Floats:
-    return moments.sums.diagonal(axis1=1, axis2=2) / moments.counts.diagonal(axis1=1, axis2=2).clip(
-        1
-    )
+    sums, counts = (table.diagonal(axis1=1, axis2=2) for table in (moments.sums, moments.counts))
+    return sums / counts.clip(1)
 
 
 def _summed(moments: CoMoments) -> CoMoments:
@@ -56,12 +56,14 @@ class LeastSquares:
         self.width = width = len(problem.features)
         # With an executor, the sums of several parts wait here to be merged.
         most = MAX_PRODUCTS if problem.reader.parts.executor is None else MAX_PRODUCTS // 6
-        probe = Products(width + 1, problem.target_kind, folds, seed, most)
-        moments = problem.reader.run(ask(probe, [*problem.features, problem.target]))
+        aggregator = Products(width + 1, problem.target_kind, folds, seed, most)
+        moments = problem.reader.run(ask(aggregator, [*problem.features, problem.target]))
         self.rows = int(moments.counts[:, -1, -1].sum())
-        if probe.target == "integers" and not are_classes(len(moments.classes or ()), self.rows):
+        if aggregator.target == "integers" and not are_classes(
+            len(moments.classes or ()), self.rows
+        ):
             moments = moments.as_quantity()
-        products = centred_products(moments, [*problem.names, problem.target.field.name])
+        products = centred_products(moments, [*problem.names, problem.target.name])
         squares = products.diagonal().copy()
         self.target_squares = squares[width:] = squares[width:].sum()
         problem.require_variety(self.target_squares > 0)
@@ -85,9 +87,8 @@ class LeastSquares:
             counts=total.counts - held.counts,
         )
         shift = -_means(training)
-        return training.shifted(shift).products * self._scale, held.shifted(
-            shift
-        ).products * self._scale
+        training, held = training.shifted(shift), held.shifted(shift)
+        return training.products * self._scale, held.products * self._scale
 
     def independent(self) -> list[int]:
         """Return a largest set without collinear features, preferring those that explain most."""

@@ -82,7 +82,7 @@ class Problem:
 
     @property
     def target_kind(self) -> TargetKind:
-        dtype = self.target.field.dtype
+        dtype = self.target.dtype
         if dtypes.is_text(dtype) or isinstance(dtype, pl.Boolean):
             return "classes"
         return "integers" if dtype.is_integer() else "quantity"
@@ -109,7 +109,7 @@ class Problem:
     def require_variety(self, varies: object) -> None:
         if not varies:
             raise ValueError(
-                f"the target {self.target.field.name!r} is constant or missing throughout, "
+                f"the target {self.target.name!r} is constant or missing throughout, "
                 "so no feature can explain it"
             )
 

@@ -14,6 +14,7 @@ class Score(NamedTuple):
     value: float | None = None
     p_value: float | None = None
     merit: float | None = None
+    """How far it is above chance."""
 
 
 def significance(chi_squared: float, freedom: int) -> float:

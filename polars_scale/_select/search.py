@@ -29,9 +29,8 @@ def recursive(model: LeastSquares, keep: int, advance: Advance) -> list[Verdict]
     while len(fit.features) > keep:
         place, count = fit.weakest(fit.sizes), len(fit.features)
         size = float(fit.sizes[place])
-        dropped.append(
-            Verdict(fit.remove(place), size, f"the smallest standardised coefficient of {count}")
-        )
+        reason = f"the smallest standardised coefficient of {count}"
+        dropped.append(Verdict(fit.remove(place), size, reason))
         advance(1)
     return _by_size(fit, keep) + dropped[::-1] + fit.redundant
 
@@ -53,6 +52,7 @@ def forward(model: LeastSquares, keep: int | None, advance: Advance) -> tuple[li
         error = held_squares[:, width:].sum()
         gains = slopes * (2 * held[:, :width, width:] - slopes * held_squares[:, :width, None])
         gains, redundant = gains.sum(axis=(0, 2)), left.max(axis=(0, 2)) <= COLLINEAR
+        # A redundant feature ranks below every other that is still waiting.
         merits = np.where(waiting, np.where(redundant, -1e200, gains), -np.inf)
         best = first_best(merits)
         stalled = keep is None and added and gains[best] <= _chance(model, error - gains[best])
@@ -60,6 +60,7 @@ def forward(model: LeastSquares, keep: int | None, advance: Advance) -> tuple[li
             break
         added.append(Verdict(best, gains[best], f"added at step {len(added) + 1}"))
         waiting[best] = False
+        # Take what the new feature explains in training out of every column, in both matrices.
         pivots = training[:, [best]][:, :, [best]]
         pull = training[:, :, [best]] * (pivots > COLLINEAR) / pivots.clip(COLLINEAR)
         training -= pull * training[:, [best]]
@@ -85,9 +86,8 @@ def backward(model: LeastSquares, keep: int | None, advance: Advance) -> tuple[l
         place = fit.weakest(losses)
         if keep is None and losses[place] > _chance(model, fit.error):
             break
-        removed.append(
-            Verdict(fit.remove(place), losses[place], f"removed at step {len(removed) + 1}")
-        )
+        reason = f"removed at step {len(removed) + 1}"
+        removed.append(Verdict(fit.remove(place), losses[place], reason))
         advance(1)
     features, losses = fit.in_column_order(fit.losses)
     kept = [

@@ -9,6 +9,7 @@ import polars as pl
 from polars_scale._core.display import html_table
 
 _SHOWN_ROWS = 50
+_NO_SCORE = "no score: constant, or too few values"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class Selection:
 
 
 class Verdict(NamedTuple):
+    """Why a feature, given by its number, has its rank."""
+
     feature: int
     score: float | None
     reason: str
@@ -56,16 +59,11 @@ def selection(names: Sequence[str], verdicts: Sequence[Verdict], keep: int) -> S
 def by_score(scores: Sequence[float | None], keep: int, what: str) -> list[Verdict]:
     """Rank by descending score, with ties in column order and null last."""
     order = sorted(range(len(scores)), key=lambda i: (scores[i] is None, -_coarse(scores[i] or 0)))
-    return [
-        Verdict(
-            i,
-            scores[i],
-            "no score: constant, or too few values"
-            if scores[i] is None
-            else f"{'among' if rank < keep else 'not among'} the {keep} largest {what}",
-        )
-        for rank, i in enumerate(order)
-    ]
+    verdicts = []
+    for rank, i in enumerate(order):
+        reason = f"{'among' if rank < keep else 'not among'} the {keep} largest {what}"
+        verdicts.append(Verdict(i, scores[i], _NO_SCORE if scores[i] is None else reason))
+    return verdicts
 
 
 def _coarse(score: float) -> float:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from polars_scale._core.arrays import Floats
 from polars_scale._select.least_squares import COLLINEAR, LeastSquares, last_best
 from polars_scale._select.selection import Verdict
-from polars_scale._statistics.comoments import Floats
 
 # A running sum that falls to this share of its peak has lost digits, and is computed afresh.
 _CANCELLED = 1e-4

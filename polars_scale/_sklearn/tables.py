@@ -172,7 +172,8 @@ def _read_pandas(data: "pd.DataFrame", places: dict[str, int]) -> pl.DataFrame:
             columns[name] = _from_pandas(data.iloc[:, place]).alias(name)
     for names in blocks.values():
         block = _transposed(data.iloc[:, [places[name] for name in names]].to_numpy())
-        for name, values, has_nan in zip(names, block, np.isnan(block).any(axis=1), strict=True):
+        have_nan = np.asarray(np.isnan(block).any(axis=1))
+        for name, values, has_nan in zip(names, block, have_nan, strict=True):
             columns[name] = (
                 pl.Series(name, values, nan_to_null=True) if has_nan else series_of(name, values)
             )

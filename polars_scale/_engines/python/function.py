@@ -15,6 +15,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.errors import DataError, Problem
 from polars_scale._engines.python import calls, numbers, values
 from polars_scale._formula.nodes import Call, Input, Known, Match, Node, Require, in_order
+from polars_scale._formula.operations import Operation
 from polars_scale._formula.rewrite import rewritten
 from polars_scale._formula.series import DEFINITIONS
 
@@ -53,12 +54,8 @@ def _lowered(node: Node) -> Node:
     if operation in DEFINITIONS:
         return DEFINITIONS[operation](*args)
     if operation in ("sum", "coalesce"):
-        return reduce(
-            lambda left, right: Call(
-                "add" if operation == "sum" else operation, (left, right), dtype
-            ),
-            args,
-        )
+        of_two: Operation = "add" if operation == "sum" else operation
+        return reduce(lambda left, right: Call(of_two, (left, right), dtype), args)
     if operation in ("floor_divide", "modulo") and dtypes.is_float(dtype):
         whole = Call("floor", (Call("divide", args, dtype),), dtype)
         if operation == "floor_divide":

@@ -10,7 +10,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-_NARROW = {pl.Float32: struct.Struct("<f"), pl.Float16: struct.Struct("<e")}
+_NARROW: dict[type[pl.DataType], struct.Struct] = {
+    pl.Float32: struct.Struct("<f"),
+    pl.Float16: struct.Struct("<e"),
+}
 _FLOAT_BITS, _INTEGER_BITS = struct.Struct("<d"), struct.Struct("<q")
 _INTEGER_TEXT = re.compile(r"([+-]?)0*([0-9]{1,39})")
 _FLOAT_TEXT = re.compile(
@@ -26,7 +29,7 @@ def limits(dtype: pl.DataType) -> tuple[int, int]:
 
 def rounding(dtype: pl.DataType) -> Callable[[float], float]:
     """Return the function that rounds a float to Float32 or Float16."""
-    layout = next(layout for kind, layout in _NARROW.items() if isinstance(dtype, kind))
+    layout = _NARROW[type(dtype)]
     pack, unpack = layout.pack, layout.unpack
 
     def rounded(x: float) -> float:

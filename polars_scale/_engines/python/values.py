@@ -103,10 +103,10 @@ def _inner(dtype: pl.Array | pl.List) -> pl.DataType:
 
 
 def _converter(name: str, dtype: pl.DataType) -> Convert:
+    if dtypes.is_narrow_float(dtype):
+        return partial(_narrow, numbers.rounding(dtype))
     if dtypes.is_float(dtype):
-        return (
-            partial(_narrow, numbers.rounding(dtype)) if dtypes.is_narrow_float(dtype) else _float
-        )
+        return _float
     if dtype.is_integer():
         return partial(_integer, *numbers.limits(dtype))
     if dtypes.is_text(dtype):
@@ -165,9 +165,9 @@ def _decimal(dtype: pl.Decimal, value: object) -> Decimal:
     # The size comes first, as the exact ratio of 1e-999999 would take long to find.
     if exact.is_finite() and (not exact or abs(exact.adjusted()) < _MOST_DIGITS):
         numerator, denominator = exact.as_integer_ratio()
-        for scale in range(
-            dtype.scale, _MOST_DIGITS if isinstance(value, str) else dtype.scale + 1
-        ):
+        # Text may ask for a finer Decimal. A number that does not fit goes on as a float.
+        finest = _MOST_DIGITS - 1 if isinstance(value, str) else dtype.scale
+        for scale in range(dtype.scale, finest + 1):
             digits, rest = divmod(numerator * 10**scale, denominator)
             if not rest and scale == dtype.scale and abs(digits) < 10 ** (dtype.precision or 38):
                 return Decimal(f"{digits}e-{scale}")

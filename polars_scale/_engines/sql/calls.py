@@ -35,6 +35,7 @@ _SIGNS: dict[Operation, str] = {"add": "+", "subtract": "-", "multiply": "*"}
 # Done in Float64 and then rounded, these give the bits that they would in Float32.
 _EXACT_IN_FLOAT32 = {"add", "subtract", "multiply", "divide", "sqrt"}
 _NEEDS_NO_ROUNDING = {"negate", "abs", "sign", "floor", "ceil", "round"}
+# `Floats` has a method of the same name for each of these.
 _FLOAT_METHODS = {"multiply", "divide", "negate", "sign", "sqrt", "round", "power", "log", "exp"}
 # Each part's name in EXTRACT and in STRFTIME, and its greatest value.
 _DATE_PARTS = {
@@ -135,7 +136,7 @@ class Translator:
             case "where", _:
                 return writer.where(*args)
             case "coalesce", _:
-                return writer.folded("COALESCE({})", ", ", args)
+                return writer.coalesce(*args)
             case "maximum" | "minimum", _:
                 return self._extreme(args, node)
             case "clip", _:
@@ -168,9 +169,7 @@ class Translator:
             return self._on_text(node, args)
         if dtype.is_integer():
             return self._on_integers(node, args)
-        if not dtypes.is_float(dtype):
-            raise UnsupportedError(f"{node.operation} of {dtype}", "cast to Float64 first")
-        if dtype == dtypes.FLOAT64 or node.operation in _NEEDS_NO_ROUNDING:
+        if dtype == dtypes.FLOAT64 or (dtype.is_float() and node.operation in _NEEDS_NO_ROUNDING):
             return self._on_floats(node, args)
         if dtype == dtypes.FLOAT32 and node.operation == "sum":
             return reduce(lambda a, b: self._floats.narrowed(self._floats.sum([a, b])), args)
@@ -192,8 +191,8 @@ class Translator:
         writer, is_maximum = self._writer, node.operation == "maximum"
         if self._dialect is SQLITE:
             # Its MAX and MIN are null if any operand is.
-            first = writer.folded("COALESCE({})", ", ", args)
-            filled = [writer.folded("COALESCE({})", ", ", [arg, first]) for arg in args]
+            first = writer.coalesce(*args)
+            filled = [writer.coalesce(arg, first) for arg in args]
             return writer.folded("MAX({})" if is_maximum else "MIN({})", ", ", filled)
         if is_maximum and dtypes.is_float(node.dtype):
             # NaN is the greatest, so only LEAST passes it over.

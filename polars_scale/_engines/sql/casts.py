@@ -75,9 +75,8 @@ class Casts:
                 is_same = dialect.working_type(source) == target
                 return x if is_same else self._writer.cast(x, dtype), False
             value = f"CAST({{0}} AS {target})"
-            fits = "{{0}} BETWEEN {} AND {}".format(
-                *(dialect.constant(n, INT128) for n in (low, high))
-            )
+            bounds = dialect.constant(low, INT128), dialect.constant(high, INT128)
+            fits = f"{{0}} BETWEEN {bounds[0]} AND {bounds[1]}"
         size = Size(1.0, min(x.size.most, high + 1.0))
         template = f"CASE WHEN {fits} THEN {value} END"
         return self._writer.write(template, x, dtype=dtype, size=size), True
@@ -95,9 +94,8 @@ class Casts:
         if not isinstance(dtype, pl.Enum):
             return x, False
         row = self._tables.position(dtype.categories.to_frame(), [x])
-        return self._writer.write(
-            "CASE WHEN {1} IS NOT NULL THEN {0} END", x, row, dtype=dtype
-        ), True
+        template = "CASE WHEN {1} IS NOT NULL THEN {0} END"
+        return self._writer.write(template, x, row, dtype=dtype), True
 
     def _parsed(self, x: Fragment, dtype: pl.DataType) -> Fragment:
         writer, dialect = self._writer, self._dialect

@@ -7,13 +7,7 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.dtypes import INT64, STRING
-from polars_scale._engines.sql.dialects import (
-    DUCKDB,
-    POSTGRES,
-    SQLITE,
-    UnsupportedError,
-    item_dtype,
-)
+from polars_scale._engines.sql.dialects import DUCKDB, POSTGRES, SQLITE, UnsupportedError
 from polars_scale._engines.sql.fragments import Fragment, Writer
 from polars_scale._engines.sql.integers import Integers
 
@@ -114,7 +108,7 @@ class Columns:
             raise UnsupportedError(f"a result of {dtype}", "make it Float64 or String")
         if dialect is SQLITE or isinstance(dtype, pl.Null | pl.Float64):
             return value
-        item = item_dtype(dtype)
+        item = dtypes.item_dtype(dtype)
         name = dialect.integers.get(type(item), dialect.working_type(item))
         name = "REAL" if dtypes.is_narrow_float(item) else name
         brackets = "[]" if isinstance(dtype, pl.Array) else ""

@@ -50,7 +50,7 @@ class Dialect:
         if dtype.is_integer() or dtypes.is_temporal(dtype):
             return "BIGINT"
         if isinstance(dtype, pl.Array):
-            return f"{self.working_type(item_dtype(dtype))}[]"
+            return f"{self.working_type(dtypes.item_dtype(dtype))}[]"
         if isinstance(dtype, pl.Boolean):
             return "BOOLEAN"
         if dtypes.is_text(dtype) or isinstance(dtype, pl.Null):
@@ -107,12 +107,6 @@ class Dialect:
         if self is SQLITE:
             raise UnsupportedError(f"the integer {value}", "cast the column to Float64")
         return f"CAST('{value}' AS {self.wide_integer})"
-
-
-def item_dtype(dtype: pl.DataType) -> pl.DataType:
-    """Return the dtype of an Array's items, or any other as it is."""
-    item = dtype.inner if isinstance(dtype, pl.Array) else dtype
-    return item if isinstance(item, pl.DataType) else item()
 
 
 def _signed(number: str) -> str:

@@ -150,6 +150,9 @@ class Writer:
             result = self.write(template.format(operands), *run, dtype=result.dtype, size=size)
         return result
 
+    def coalesce(self, *args: Fragment) -> Fragment:
+        return self.folded("COALESCE({})", ", ", args)
+
     def require(self, bad: Fragment, *message: str | Fragment) -> None:
         """Make the query fail on a bad row, with a message that shows some of its values."""
         shown = "COALESCE(CAST({0} AS TEXT), 'null')"

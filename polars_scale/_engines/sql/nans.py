@@ -62,9 +62,10 @@ class Nans:
             case "clip":
                 null = nulls[0]
             case _:
-                known = [isinstance(arg, Known) and arg.value is not None for arg in node.args]
                 unknown = [
-                    null for null, is_known in zip(nulls, known, strict=True) if not is_known
+                    null
+                    for arg, null in zip(node.args, nulls, strict=True)
+                    if not isinstance(arg, Known) or arg.value is None
                 ]
                 null = writer.folded("({})", " OR ", dict.fromkeys(unknown or nulls))
         if is_float:

@@ -42,6 +42,7 @@ def select(
     formulas = lowered(list(outputs.values()))
     nodes, added, results = in_order(formulas), set[Node](), []
     try:
+        # The nodes come in the order of the outputs, so an error names the first that needs it.
         for name, formula in zip(outputs, formulas, strict=True):
             subject = f"column {name!r}"
             dialect.identifier(name)
@@ -133,7 +134,7 @@ class Statement:
             elif star:
                 star = [f"{origin}.* EXCLUDE ({', '.join(columns)})" if columns else f"{origin}.*"]
         results = {
-            name: f"{text} AS {self._dialect.quoted(name)}"
+            name: f"{text} AS {dialect.quoted(name)}"
             for name, text in zip(names, layout.results, strict=True)
         }
         if replacing := [results.pop(name) for name in names if name in (inputs or ())]:

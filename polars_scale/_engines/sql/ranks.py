@@ -33,9 +33,9 @@ def rank(
         template = f"WIDTH_BUCKET({{0}}, {{1}}::{writer.dialect.working_type(thresholds.dtype)}[])"
         x = writer.cast(x, thresholds.dtype)
         return writer.write(template, x, items, dtype=UINT32, size=size)
-    digits = next(
-        n for n in count(1) if (_BASE if group is None else _BASE_BY_GROUP) ** n > longest
-    )
+    # The fewest digits that can count the longest list, and then the least base that will do.
+    greatest_base = _BASE if group is None else _BASE_BY_GROUP
+    digits = next(n for n in count(1) if greatest_base**n > longest)
     base = next(n for n in count(2) if n**digits > longest)
     found: Fragment | None = None
     for stride in (base**power for power in reversed(range(digits))):

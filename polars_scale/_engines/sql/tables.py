@@ -42,10 +42,10 @@ class Tables:
         """Look up by position. All the tables that an index reads become one, in one join."""
         dtype = table.dtype
         size = Size.of(table) if dtype.is_numeric() else Size.of_dtype(dtype)
+        if table.is_empty():
+            return self._writer.constant(None, dtype)
         if len(table) <= _FEW:
             cases = "".join(f"WHEN {i} THEN {v} " for i, v in enumerate(self._operands(table)))
-            if not cases:
-                return self._writer.constant(None, dtype)
             return self._writer.write(f"CASE {{0}} {cases}END", index, dtype=dtype, size=size)
         if (key := (index, _fingerprint(table))) not in self._columns:
             join = self._joins.get(index)
@@ -109,7 +109,7 @@ class Tables:
         rows, missed = pl.Series(node.rows[:-1]), self._writer.constant(int(node.rows[-1]), UINT32)
         if not rows.equals(pl.int_range(len(rows), eager=True)):
             position = self.entry(rows, position)
-        return self._writer.folded("COALESCE({})", ", ", [position, missed])
+        return self._writer.coalesce(position, missed)
 
     def definitions(self) -> dict[str, str]:
         """Return the query that gives each table's rows. No look-up may be written later."""

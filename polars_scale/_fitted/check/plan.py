@@ -76,15 +76,16 @@ class Watches:
             is_outside = xs[0].is_present & self.formulas.of(step.outputs[0]).test("is_null")
             domain = step.transform.name.removesuffix("_domain")
             allowance = self._left_out.get(step)
-            if isinstance(allowance, Allowance) and not allowance.share:
+            if allowance and not allowance.share:
                 allowance = None
-            words = f"has values outside the domain of {domain}", ""
-            yield Tally(is_outside, "out_of_domain", field.name, words, allowance)
+            finding = f"has values outside the domain of {domain}"
+            yield Tally(is_outside, "out_of_domain", field.name, finding, allowance)
         group = self.formulas.group_number(step.groups) if step.groups else None
         if step.groups and group is not None:
-            words = f"has unseen groups of {', '.join(repr(k.name) for k in step.groups.keys)}", ""
+            finding = f"has unseen groups of {', '.join(repr(k.name) for k in step.groups.keys)}"
             allowance = unseen_allowance(reference.counts_of(step))
-            yield Tally(group.eq(step.groups.table.height), "unseen", field.name, words, allowance)
+            is_unseen = group.eq(step.groups.table.height)
+            yield Tally(is_unseen, "unseen", field.name, finding, allowance)
         if (table := reference.categories_of(step)) is not None:
             yield from _category_watches(step, table, xs, group, slack)
         if step.learned is None:
@@ -100,19 +101,17 @@ class Watches:
 
 def _missing_in_training(step: Step) -> Allowance | None:
     share = reference.missing_share(step)
-    return (
-        None if share is None or step.learned is None else Allowance(share, step.learned.rows or 0)
-    )
+    if share is None or step.learned is None:
+        return None
+    return Allowance(share, step.learned.rows or 0)
 
 
 def _category_watches(
     step: Step, table: pl.DataFrame, xs: Sequence[Operand], group: Node | None, slack: float
 ) -> Iterator[Watch]:
     keys, name = table.drop("rows", strict=False), step.field.name
-    is_by_group = group is not None and "group" in keys.columns
-    positions = [
-        match(keys, (group, x.raw) if group is not None and is_by_group else (x.raw,)) for x in xs
-    ]
+    by_group = (group,) if group is not None and "group" in keys.columns else ()
+    positions = [match(keys, (*by_group, x.raw)) for x in xs]
     counts = table["rows"].to_numpy().astype(float) if "rows" in table.columns else None
     allowance = unseen_allowance(counts)
     if slack and counts is not None and counts.any():
@@ -121,6 +120,6 @@ def _category_watches(
         is_unseen = x.is_present & position.eq(keys.height)
         if step.groups and group is not None:
             is_unseen &= group < step.groups.table.height
-        yield Tally(is_unseen, "unseen", name, ("has unseen categories", ""), allowance)
+        yield Tally(is_unseen, "unseen", name, "has unseen categories", allowance)
     if counts is not None and counts.any():
         yield Shares(positions, table, name, slack)

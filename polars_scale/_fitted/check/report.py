@@ -38,6 +38,7 @@ _MOST_REASONS = 3
 
 def check(fitted: "Fitted", frame: Data) -> pl.DataFrame:
     parts, outputs = Parts(frame), fitted._outputs
+    # The outputs of one step, such as a one-hot's thousands, share all but their rules.
     alike = {column.step or name: column for name, column in outputs.items()}
     needs = {origin: inputs_behind([column]) for origin, column in alike.items()}
     present = {o: c for o, c in alike.items() if needs[o].keys() <= parts.schema.keys()}
@@ -78,6 +79,7 @@ def _rules_behind(results: Sequence[Node]) -> Mapping[Node, tuple[Require, ...]]
         rules = [found[arg] for arg in node.args if found[arg]]
         if isinstance(node, Require):
             rules.append((node,))
+        # Most nodes share one tuple with their operands, which saves merging it anew.
         is_single = len(set(map(id, rules))) == 1
         found[node] = (
             rules[0] if is_single else tuple(dict.fromkeys(r for each in rules for r in each))
@@ -86,13 +88,11 @@ def _rules_behind(results: Sequence[Node]) -> Mapping[Node, tuple[Require, ...]]
 
 
 def _breaches(rule: Require) -> Watch:
-    problem = rule.problem
-    return Tally(
-        rule.args[1], None, problem.column, (problem.finding, ", so transform would raise")
-    )
+    return Tally(rule.args[1], None, rule.problem.column, rule.problem.finding)
 
 
 def _lenient(node: Node) -> Node:
+    """Give null where `transform` would raise."""
     if isinstance(node, Require):
         value, bad, *_ = node.args
         return Call("where", (bad, null(value.dtype), value), value.dtype)

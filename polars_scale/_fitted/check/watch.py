@@ -24,6 +24,8 @@ class Finding(NamedTuple):
 
 @dataclass
 class Verdict:
+    """What one watch adds to the report: figures by their column, and reasons for a flag."""
+
     figures: Mapping[str, float | None] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
@@ -67,27 +69,31 @@ def unseen_allowance(counts: Floats | None) -> Allowance | None:
 
 
 class Tally(Watch):
-    """Counts the rows on which a condition holds. Without an allowance, one is too many."""
+    """Counts the rows on which a condition holds. Without an allowance, one is too many.
+
+    `figure` is the column of the report that shows the count. A rule of `transform` has none.
+    """
 
     def __init__(
         self,
         condition: Node,
         figure: str | None,
         column: str,
-        words: tuple[str, str],
+        finding: str,
         allowance: Allowance | None = None,
     ) -> None:
         self.nodes, self._figure, self._column = [condition], figure, column
-        self._words, self._allowance, self._count = words, allowance, 0
+        self._finding, self._allowance, self._count = finding, allowance, 0
 
     def add(self, columns: Sequence[pl.Series]) -> None:
         self._count += int(columns[0].sum())
 
     def verdict(self, rows: int) -> Verdict:
-        count, (finding, consequence) = self._count, self._words
+        count = self._count
         verdict = Verdict({self._figure: count} if self._figure else {})
         if count and (self._allowance is None or self._allowance.is_passed(count, rows)):
-            sentence = f"{finding} ({count:,} row{'s' * (count > 1)}){consequence}"
+            consequence = "" if self._figure else ", so transform would raise"
+            sentence = f"{self._finding} ({count:,} row{'s' * (count > 1)}){consequence}"
             verdict.findings.append(Finding(self._column, "rows", sentence))
         return verdict
 
