@@ -31,8 +31,7 @@ from polars_scale._statistics.quantiles import Knots
 from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.bins import Bin
 from polars_scale._transforms.encode import OneHot
-from polars_scale._transforms.log import Exp, Expm1, Log, Log1p
-from polars_scale._transforms.power import Positive
+from polars_scale._transforms.log import Exp, Expm1
 from polars_scale._transforms.products import Polynomial
 from polars_scale._transforms.spline import MAX_DEGREE, MAX_KNOTS
 
@@ -59,10 +58,10 @@ _ROUNDED_FUNCTIONS = {
     "cos": X.cos(),
 }
 _INVERTIBLE_FUNCTIONS: dict[str, AnyTransform] = {
-    "log": Log(True, math.e, 0),
-    "log2": Log(True, 2, 0),
-    "log10": Log(True, 10, 0),
-    "log1p": Log1p(True),
+    "log": steps.StrictLog(True, math.e, 0),
+    "log2": steps.StrictLog(True, 2, 0),
+    "log10": steps.StrictLog(True, 10, 0),
+    "log1p": steps.StrictLog1p(True),
     "exp": Exp(),
     "expm1": Expm1(),
 }
@@ -88,7 +87,7 @@ def _scaled(
     transform: steps.Rescale,
     shift: float,
     scale: float,
-    figures: tuple[str, Record] = ("none", NOTHING),
+    figures: Record = NOTHING,
 ) -> Feature:
     if np.isnan([shift, scale]).any():
         return _emptied(b, scaler, feature)
@@ -111,13 +110,13 @@ def _scaled(
 def standard(b: Builder, scaler: BaseEstimator, features: Features) -> Iterator[Feature]:
     counts = np.broadcast_to(scaler.n_samples_seen_, len(features))
     for i, feature in enumerate(features):
-        figures: tuple[str, Record] = "none", NOTHING
+        figures = NOTHING
         # A count that is not whole is a sum of weights.
         if scaler.with_std and counts[i] > 1 and not counts[i] % 1:
             mean, count = ExactValue(_number(scaler.mean_[i])), known(counts[i : i + 1].astype(int))
             deviation = _number(math.sqrt(max(scaler.var_[i], 0)))
             # A verbatim step's extremes beside a mean are never shown or used.
-            figures = "moments", Moments(Count(count), mean, deviation, mean, mean)
+            figures = Moments(Count(count), mean, deviation, mean, mean)
         shift = scaler.mean_[i] if scaler.with_mean else 0
         scale = scaler.scale_[i] if scaler.with_std else 1
         yield _scaled(b, scaler, feature, steps.Rescale(), shift, scale, figures)
@@ -127,7 +126,7 @@ def minmax(b: Builder, scaler: BaseEstimator, features: Features) -> Iterator[Fe
     transform = steps.Rescale(True, tuple(scaler.feature_range) if scaler.clip else None)
     for i, feature in enumerate(features):
         low, high = (ExactValue(_number(end[i])) for end in (scaler.data_min_, scaler.data_max_))
-        figures = "extremes", Extremes(steps.UNCOUNTED, low, high)
+        figures = Extremes(steps.UNCOUNTED, low, high)
         yield _scaled(b, scaler, feature, transform, scaler.min_[i], scaler.scale_[i], figures)
 
 
@@ -183,7 +182,7 @@ def power(b: Builder, estimator: BaseEstimator, features: Features) -> Iterator[
             raise refusal(estimator, what, "leave the column out, and fit again")
         column = b.entered(estimator, feature)
         if estimator.method == "box-cox":
-            column = b.one(Positive(True), column)
+            column = b.one(steps.StrictPositive(True), column)
         column = b.one(steps.GivenPower(estimator.method), column, steps.Lambda(_number(lmbda)))
         curved.append(feature.became(column, rounded_by=estimator))
     yield from standard(b, estimator._scaler, curved) if estimator.standardize else curved
