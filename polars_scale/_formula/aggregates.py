@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, TypeAlias, cast
 
 import polars as pl
 
-from polars_scale._core.dtypes import FLOAT64, INT64
+from polars_scale._core.dtypes import BOOLEAN, FLOAT64, INT64
 from polars_scale._formula.nodes import Node
 
 Reduction: TypeAlias = Literal["min", "max", "sum", "mean", "std", "count", "first"]
@@ -21,6 +21,15 @@ class Aggregate(Node):
     def __init__(self, reduction: Reduction, values: Node, ddof: int = 0) -> None:
         self.reduction, self.args, self.ddof = reduction, (values,), ddof
         self.dtype = _DTYPES.get(reduction, values.dtype)
+
+
+class Between(Node):
+    """Whether a value is within two bounds. Two comparisons would compute an aggregate twice."""
+
+    __slots__ = ()
+
+    def __init__(self, value: Node, low: Node, high: Node) -> None:
+        self.args, self.dtype = (value, low, high), BOOLEAN
 
 
 class Solved(Node):

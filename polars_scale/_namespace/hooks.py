@@ -1,10 +1,12 @@
 """Choosing an inline expression at plan time, once its columns and their dtypes are known."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_scale._core.limits import check_column_count
 from polars_scale._engines.polars import unstable
@@ -24,10 +26,13 @@ from polars_scale._namespace.columns import (
 from polars_scale._plan.graph import Column
 from polars_scale._plan.planner import Context, Planner
 from polars_scale._plan.recipe import Apply, Recipe, Rename, Shared, recipe_of
+from polars_scale._plan.shortcuts import has_shortcuts
 from polars_scale._plan.trees import Lendable
 from polars_scale._transforms.base import OneToOne, check_names
 
 __all__ = ["Hook", "for_each_column", "native", "side_by_side"]
+
+_WIDE = 200
 
 
 @dataclass(frozen=True)
@@ -128,9 +133,18 @@ def _applied(recipe: Apply, setting: Setting) -> pl.Expr:
     sources += [g if g.meta.is_column_selection() else within(g, plain) for g in guides]
     compiler = _Compiler(recipe, [*roots, *guides], keys, setting)
     is_each_apart = all(isinstance(step.transform, OneToOne) for step in chain)
+    if _is_one_formula(recipe, sources[0]) and not (setting.is_shared or setting.keys):
+        return with_dtypes([pl.struct(sources[0])], Hook(recipe, compiler.of_alike))
     if is_each_apart and not (setting.is_shared or keys):
         return with_dtypes(sources, Hook(recipe, compiler.of_each))
     return with_dtypes([*map(pl.struct, (*sources, *keys))], Hook(recipe, compiler.of_all))
+
+
+def _is_one_formula(recipe: Apply, source: pl.Expr) -> bool:
+    """Tell whether a step's expression for one column can serve a selection of alike ones."""
+    is_first = recipe_of(recipe.sides[0][0]) is None and not recipe.guides
+    is_selector = source.meta.is_column_selection() and source.meta.has_multiple_outputs()
+    return is_first and is_selector and has_shortcuts(recipe.transform)
 
 
 def _chain(recipe: Apply) -> tuple[list[Apply], list[pl.Expr]]:
@@ -154,6 +168,7 @@ class _Compiler:
     roots: Sequence[pl.Expr]
     keys: Sequence[pl.Expr]
     setting: Setting
+    is_wide: bool = False
 
     def of_each(self, found: list[Typed]) -> pl.Expr:
         return with_names(found, lambda columns: self._of([[column] for column in columns]))
@@ -161,12 +176,26 @@ class _Compiler:
     def of_all(self, found: list[Typed]) -> pl.Expr:
         return self._of([unpacked(*side) for side in found])
 
+    def of_alike(self, found: list[Typed]) -> pl.Expr:
+        """Plan each run of columns with one dtype once, as Polars expands it far more quickly."""
+        selected, results = unpacked(*found[0]), []
+        compiler = replace(self, is_wide=len(selected) >= _WIDE)
+        for dtype, run in groupby(selected, lambda column: column[1].dtype):
+            columns = list(run)
+            if dtype.is_nested() or dtype == pl.Null:
+                results += [self._of([[column]]) for column in columns]
+            else:
+                selector = cs.by_name([field.name for _, field in columns]).as_expr()
+                results.append(compiler._compiled([[(selector, columns[0][1])]], None).name.keep())
+        return side_by_side(results)
+
     def _of(self, found: list[list[Named]]) -> pl.Expr:
         exprs = [expr for side in found for expr, _ in side]
         return with_schema(exprs, lambda schema: self._compiled(found, schema))
 
     def _compiled(self, found: list[list[Named]], schema: pl.Schema | None) -> pl.Expr:
-        planner, chains = Planner({}), Chains(in_groups=bool(self.setting.keys))
+        planner = Planner({})
+        chains = Chains(in_groups=bool(self.setting.keys), is_wide=self.is_wide)
         exprs: list[pl.Expr] = []
         for root, side in zip((*self.roots, *self.keys), found, strict=True):
             columns = planner.bound[id(root)] = []

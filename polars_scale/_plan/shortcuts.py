@@ -9,11 +9,12 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_scale._core import dtypes
-from polars_scale._core.dtypes import FLOAT64
-from polars_scale._formula.aggregates import AboveMinimum, Aggregate
+from polars_scale._core.dtypes import FLOAT64, INT64
+from polars_scale._core.errors import Problem
+from polars_scale._formula.aggregates import AboveMinimum, Aggregate, Between
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.functions import coalesce, maximum, where
-from polars_scale._formula.nodes import FALSE, ONE, TRUE, ZERO, Call, Input, Node, known
+from polars_scale._formula.nodes import FALSE, ONE, TRUE, ZERO, Call, Input, Node, Require, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.rewrite import rewritten
 from polars_scale._plan.graph import Step
@@ -23,17 +24,36 @@ from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.linear import Center, MaxAbs, MinMax, ZScore
 from polars_scale._transforms.repair import Impute
 
+# A spread between these passes every check of a column's range.
+_LEAST_ORDINARY, _MOST_ORDINARY = 1e-147, 1e140
 
-class Shortcuts(NamedTuple):
+
+class Branches(NamedTuple):
     """Formulas over a single input, which mention each statistic about once."""
 
+    is_ordinary: Node
+    """A cheap test that passes only where no guard is needed. It fails on some such columns too."""
+    ordinary: Node
     varying: Node
-    """For values that differ by more than rounding."""
+    """For any values that differ by more than rounding."""
     constant: Node
-    min: Node
-    max: Node
-    size: Node
-    """These three tell which formula is right. The size also counts NaN and infinities."""
+
+
+class Test(NamedTuple):
+    """Whether floats differ by more than rounding, with the statistics as the inputs 0, 1 and 2."""
+
+    is_real: Node
+    is_bad: Node
+    """Whether a real range is past the step's limit."""
+    problem: Problem | None
+
+
+class Shortcuts(NamedTuple):
+    branches: Branches
+    statistics: tuple[Node, Node, Node]
+    """The least and greatest usable values, and a count that is at least that of such values."""
+    test: Test | None
+    """Integers need none, as any difference between them is real."""
 
 
 @dataclass(eq=False)
@@ -70,27 +90,35 @@ class _Constant(Field):
         return self.blur(low, high)
 
 
+def has_shortcuts(transform: AnyTransform) -> bool:
+    """Tell whether a transform has so few parameters that its formulas are worth writing out."""
+    if isinstance(transform, Impute):
+        return transform.fill == "mean"
+    return isinstance(transform, ZScore | MinMax | Center | MaxAbs)
+
+
 def shortcuts(step: Step) -> Shortcuts | None:
-    """Return the formulas, if the step has so few parameters that they are worth writing out."""
     transform, dtype = step.transform, step.field.dtype
-    is_short = isinstance(transform, ZScore | MinMax | Center | MaxAbs) or (
-        isinstance(transform, Impute) and isinstance(step.statistic, MeanAndDeviation)
-    )
-    if not is_short or step.guides or isinstance(dtype, pl.Null):
+    if not has_shortcuts(transform) or step.guides or isinstance(dtype, pl.Null):
         return None
     return _derived(transform, dtype, step.outputs[0].dtype)
 
 
-def varies(step: Step, least: Node, most: Node, count: Node) -> tuple[Node, Node]:
-    """Tell whether floats differ by more than rounding, and check their range if they do."""
-    field, low, high = step.field, ExactValue(least), ExactValue(most)
+def _test(transform: AnyTransform, dtype: pl.DataType) -> Test | None:
+    if not dtypes.epsilon(dtype):
+        return None
+    field, least, most = Field("", dtype), Input(0, FLOAT64), Input(1, FLOAT64)
+    low, high = ExactValue(least), ExactValue(most)
     # Without a finite value, an extreme may be NaN or an infinity.
     is_real = (most > -math.inf) & (high - low > field.noise(ExactValue(maximum(-least, most))))
-    if isinstance(step.transform, MinMax):
-        return is_real, field.distance(low, high)
-    if isinstance(step.statistic, MeanAndDeviation):
-        return is_real, if_squarable(TRUE, field, high - low, TRUE, count)
-    return is_real, TRUE
+    check: Node = TRUE
+    if isinstance(transform, MinMax):
+        check = field.distance(low, high)
+    elif isinstance(transform.statistic(dtype), MeanAndDeviation):
+        check = if_squarable(TRUE, field, high - low, TRUE, Input(2, INT64))
+    if isinstance(check, Require):
+        return Test(is_real, check.args[1], check.problem)
+    return Test(is_real, FALSE, None)
 
 
 @lru_cache(maxsize=256)
@@ -103,10 +131,29 @@ def _derived(transform: AnyTransform, dtype: pl.DataType, output: pl.DataType) -
     x = Operand(field, values)
     # These dtypes are aggregated as they are, which saves a copy.
     plain = x.ticks if dtypes.is_whole(dtype) or dtypes.is_short(dtype) else x.value
-    stats = _of_any(x, plain)
-    (varying,) = rewritten([formula(x, stats)], _with_spread)
-    constant = formula(*_as_constant(transform, x))
-    return Shortcuts(varying, constant, stats.min.base, stats.max.base, Aggregate("count", values))
+    bare, stats = _of_finite(plain), _of_any(x, plain)
+    as_floats = Operand(_Varying("", FLOAT64), x.value)
+    ordinary, varying = rewritten([formula(as_floats, bare), formula(x, stats)], _with_spread)
+    is_ordinary = _is_ordinary(transform, dtype, bare, Aggregate("first", plain).cast(FLOAT64))
+    return Shortcuts(
+        Branches(is_ordinary, ordinary, varying, formula(*_as_constant(transform, x))),
+        (stats.min.base, stats.max.base, Aggregate("count", values)),
+        _test(transform, dtype),
+    )
+
+
+def _is_ordinary(transform: AnyTransform, dtype: pl.DataType, bare: _Bare, first: Node) -> Node:
+    """Test a spread from the formula's own aggregates, which any NaN or infinity in them fails."""
+    if isinstance(transform, ZScore):
+        spread = Aggregate("std", bare.deviation, transform.ddof)
+    elif isinstance(transform, MinMax | MaxAbs):
+        spread = bare.max - bare.min
+    else:
+        spread = abs(bare.mean.base - first)
+    # This is above a long sum's rounding, and leaves 64-bit integers 13 digits as floats.
+    share = 2.0**-10 if dtypes.is_whole(dtype) else max(2.0**-20, 512 * dtypes.epsilon(dtype))
+    least = abs(first) * share + _LEAST_ORDINARY
+    return Between(spread, least, known(_MOST_ORDINARY))
 
 
 def _of_finite(values: Node) -> _Bare:

@@ -9,7 +9,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.arrays import Flags, Integers, to_integers
 from polars_scale._core.dtypes import FLOAT64
 from polars_scale._core.errors import Problem
-from polars_scale._formula.aggregates import AboveMinimum, Aggregate
+from polars_scale._formula.aggregates import AboveMinimum, Aggregate, Between
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.functions import coalesce, require, where
 from polars_scale._formula.nodes import Node, known
@@ -70,9 +70,8 @@ def if_squarable(result: Node, field: Field, span: Node, is_real: Node, count: N
         "has a range outside 1e-150 to 1e150, where squares overflow",
         "use ps.fit_transform, or multiply it by a constant first",
     )
-    return require(
-        result, bad=is_real & ((span < _LEAST_SQUARABLE) | (span > most)), problem=problem
-    )
+    is_squarable = Between(span, known(_LEAST_SQUARABLE), most)
+    return require(result, bad=is_real & ~is_squarable, problem=problem)
 
 
 @dataclass(frozen=True)

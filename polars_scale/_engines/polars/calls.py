@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._engines.polars import unstable
+from polars_scale._engines.polars.scopes import is_finite
 from polars_scale._formula.nodes import Call, Known
 from polars_scale._formula.operations import Operation
 
@@ -61,8 +62,7 @@ _PLAIN: dict[Operation, Callable[..., pl.Expr]] = {
     "not": operator.invert,
     "is_null": pl.Expr.is_null,
     "is_nan": pl.Expr.is_nan,
-    # Twice as fast as `Expr.is_finite`. NaN compares above infinity in Polars.
-    "is_finite": lambda x: x.abs() < math.inf,
+    "is_finite": is_finite,
     "where": lambda condition, then, otherwise: pl.when(condition).then(then).otherwise(otherwise),
     "coalesce": pl.coalesce,
     "ticks": lambda x: x.to_physical().cast(pl.Int64),

@@ -37,11 +37,11 @@ def borrows_spread(transform: AnyTransform) -> bool:
 class Chains:
     """Builds the expressions of a plan's columns from those of its inputs.
 
-    `in_groups` says that an `over` will follow.
+    `in_groups` says that an `over` will follow, and `is_wide` that hundreds of columns are selected.
     """
 
-    def __init__(self, *, in_groups: bool) -> None:
-        self._in_groups = in_groups
+    def __init__(self, *, in_groups: bool, is_wide: bool) -> None:
+        self._in_groups, self._is_wide = in_groups, is_wide
         self._exprs: dict[Hashable, pl.Expr] = {}
         self._elementwise: set[Hashable] = set()
         self._light: set[Hashable] = set()
@@ -88,8 +88,9 @@ class Chains:
             return inline_formulas(step, values, guides)
         x, guides = self._as_input(values[0]), {r: self._as_input(g) for r, g in guides.items()}
         column = self._exprs[x.key]
-        if not self._in_groups and column.meta.is_column() and (quick := shortcuts(step)):
-            return [self._given(with_shortcuts(step, column, quick), step.outputs[0].dtype)]
+        if not self._in_groups and column.meta.is_column_selection() and (quick := shortcuts(step)):
+            expr = with_shortcuts(column, quick, is_wide=self._is_wide)
+            return [self._given(expr, step.outputs[0].dtype)]
         if keys:
             formulas = _by_group(step, x, guides, [self._as_input(key) for key in keys])
         else:

@@ -11,7 +11,7 @@ from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.calls import called, literal
 from polars_scale._engines.polars.matching import as_text, matching_row, table_entry
 from polars_scale._engines.polars.scopes import Scope
-from polars_scale._formula.aggregates import Native
+from polars_scale._formula.aggregates import Between, Native
 from polars_scale._formula.nodes import (
     Call,
     Input,
@@ -96,6 +96,8 @@ class Translator:
             return literal(node)
         if isinstance(node, Input):
             return self._inputs[node.key]
+        if isinstance(node, Between):
+            return args[0].is_between(args[1], args[2])
         if isinstance(node, Lookup):
             return table_entry(node.table, args[0], elementwise=self._elementwise)
         if isinstance(node, Match):

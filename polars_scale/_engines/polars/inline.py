@@ -54,6 +54,8 @@ def list_body(result: Node, inputs: Mapping[Hashable, pl.Expr]) -> pl.Expr:
 def aggregated(node: Aggregate, values: pl.Expr) -> pl.Expr:
     if node.reduction == "std":
         return values.std(node.ddof)
+    if node.reduction == "first":
+        return values.first(ignore_nulls=True)
     found: pl.Expr = getattr(values, node.reduction)()
     return found.cast(node.dtype) if node.reduction in ("count", "sum") else found
 

@@ -19,8 +19,8 @@ def named(name: str) -> pl.Expr:
 
 
 def is_finite(values: pl.Expr) -> pl.Expr:
-    # Twice as fast as `Expr.is_finite`. NaN compares above infinity in Polars.
-    return values.abs() < math.inf
+    # Quicker in a stream than `Expr.is_finite`. NaN compares above infinity in Polars.
+    return values.is_between(-math.inf, math.inf, closed="none")
 
 
 class Scope(Protocol):

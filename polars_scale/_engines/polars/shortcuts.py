@@ -1,61 +1,74 @@
-"""A linear step on a plain column: its bare formula if the values differ, or else a constant's.
+"""A linear step on plain columns: the bare formula, a guarded one, or a constant's.
 
-A stream or a group computes every mention of an aggregate, so these are as few as can be. And no
-value is named in a struct's fields, which would copy the frame's schema many times for each column.
+An eager query skips the branches that it does not take. A stream computes every mention of an
+aggregate, so the tests between the branches mention as few as they can.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache, partial, reduce
 
 import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.errors import Problem
+from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.expressions import Translator
 from polars_scale._engines.polars.inline import above_minimum, aggregated
-from polars_scale._engines.polars.scopes import FlatScope, packed
+from polars_scale._engines.polars.scopes import FlatScope, fenced, packed
 from polars_scale._formula.aggregates import AboveMinimum, Aggregate
-from polars_scale._formula.nodes import FALSE, Input, Node, Require
-from polars_scale._plan.graph import Step
-from polars_scale._plan.shortcuts import Shortcuts, varies
-
-_TESTS: dict[Hashable, tuple[pl.Expr, Problem | None]] = {}
+from polars_scale._formula.nodes import Call, Node
+from polars_scale._plan.shortcuts import Shortcuts, Test
 
 
-def with_shortcuts(step: Step, column: pl.Expr, formulas: Shortcuts) -> pl.Expr:
-    """Return the step as the one of its formulas that is right for the column."""
-    varying, constant, low, high, count = _written_out(formulas, {0: column})
-    if dtypes.epsilon(step.field.dtype):
-        test, problem = _test(step, formulas)
-        found = pl.concat_list(packed([low, high, count])[0]).list.eval(test).list.first()
-        if problem:
-            # As in any other check, a strict cast of the message raises.
-            found = found.fill_null(problem._replace(column=step.field.name).sentence())
-        # Without `first`, a stream would spread the aggregates and then test on every row.
-        differ = (found.cast(pl.Int8) == 1).first()
-    else:
-        differ = low < high
-    # On a scalar condition Polars would go group by group, and with no group lose the dtype.
-    every_row = column.is_null() | column.is_not_null()
-    return pl.when(differ & every_row).then(varying).otherwise(constant)
+def with_shortcuts(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool) -> pl.Expr:
+    """Return a step on a selection of alike columns, as the formula that is right for each.
 
-
-def _test(step: Step, formulas: Shortcuts) -> tuple[pl.Expr, Problem | None]:
-    """Return "1" for floats that vary, "0" for a constant, and null for a range past its limit.
-
-    It names no column, so it is built once for all columns of a dtype.
+    `is_wide` says that the columns are hundreds, so that planning costs more than the rows do.
     """
-    key = type(step.transform), step.field.dtype
-    if key not in _TESTS:
-        extremes = [Input(i, node.dtype) for i, node in enumerate(formulas[2:])]
-        fields = {node.key: pl.element().struct.field(str(node.key)) for node in extremes}
-        is_real, check = varies(step, *extremes)
-        is_bad, problem = (
-            (check.args[1], check.problem) if isinstance(check, Require) else (FALSE, None)
-        )
-        real, bad = _written_out([is_real, is_bad], fields)
-        test = pl.when(real).then(pl.when(~bad).then(pl.lit("1"))).otherwise(pl.lit("0"))
-        _TESTS[key] = test, problem
-    return _TESTS[key]
+    is_ordinary, ordinary, varying, constant, *statistics = _written_out(
+        [*formulas.branches, *formulas.statistics], {0: columns}
+    )
+    if (test := formulas.test) is None:
+        differ = statistics[0] < statistics[1]
+    else:
+        if is_wide:
+            answer = _answer(test, statistics)
+        else:
+            # A struct would take in the whole selection, so each column gets its own in a hook.
+            answer = unstable.with_dtypes(statistics, partial(_in_a_list, test))
+        if test.problem:
+            # As in any other check, a strict cast of the message raises.
+            sentence = unstable.with_dtypes([columns], partial(_sentence, test.problem))
+            answer = answer.fill_null(sentence)
+        # Without `first`, a stream would spread the aggregates and then test on every row.
+        differ = (answer.cast(pl.Int8) == 1).first()
+    # On a scalar condition Polars would go group by group, and with no group lose the dtype.
+    every_row = columns.is_null() | columns.is_not_null()
+    guarded = pl.when(differ & every_row).then(varying).otherwise(constant)
+    result = pl.when(is_ordinary & every_row).then(ordinary).otherwise(guarded)
+    # The time to plan a stream grows with the square of its aggregates.
+    return fenced(result) if is_wide else result
+
+
+def _answer(test: Test, statistics: Sequence[pl.Expr]) -> pl.Expr:
+    """Return "1" for floats that vary, "0" for a constant, and null for a range past its limit."""
+    is_real, is_bad = _written_out([test.is_real, test.is_bad], dict(enumerate(statistics)))
+    return pl.when(is_real).then(pl.when(~is_bad).then(pl.lit("1"))).otherwise(pl.lit("0"))
+
+
+def _in_a_list(test: Test, statistics: list[unstable.Typed]) -> pl.Expr:
+    """Answer with one mention of each statistic. For a list, Polars copies the frame's schema."""
+    row, _ = packed([expr for expr, _ in statistics])
+    return pl.concat_list(row).list.eval(_answer_of_element(test, len(statistics))).list.first()
+
+
+@lru_cache(maxsize=256)
+def _answer_of_element(test: Test, fields: int) -> pl.Expr:
+    return _answer(test, packed([pl.element()] * fields)[1])
+
+
+def _sentence(problem: Problem, found: list[unstable.Typed]) -> pl.Expr:
+    return pl.lit(problem._replace(column=found[0][0].meta.output_name()).sentence())
 
 
 def _written_out(formulas: Sequence[Node], inputs: Mapping[Hashable, pl.Expr]) -> list[pl.Expr]:
@@ -63,11 +76,16 @@ def _written_out(formulas: Sequence[Node], inputs: Mapping[Hashable, pl.Expr]) -
 
 
 class _Bare(Translator):
-    """Writes short formulas out in full."""
+    """Writes short formulas out in full, in functions that take a selection column by column."""
 
     def expression(self, node: Node, args: list[pl.Expr]) -> pl.Expr:
         if isinstance(node, Aggregate):
             return aggregated(node, args[0])
         if isinstance(node, AboveMinimum):
             return above_minimum(*args)
+        # `pl.coalesce` and `pl.max_horizontal` would go across the selection.
+        if isinstance(node, Call) and node.operation == "coalesce":
+            return reduce(pl.Expr.fill_null, args)
+        if isinstance(node, Call) and node.operation == "maximum":
+            return reduce(pl.Expr.clip, args)
         return super().expression(node, args)
