@@ -7,6 +7,7 @@ import pytest
 from exact import columns, in_order, quantile, slack, usable, where_usable
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 from sklearn import preprocessing
 from sklearn.impute import SimpleImputer
 from ways import NAN, WAYS, build, close, exactly, scaled
@@ -160,3 +161,55 @@ def test_a_long_constant_column_scales_exactly(value):
     frame = pl.select(x=pl.repeat(value, 700_000))
     for call, expected in {"zscore()": 0, "minmax()": 0.5}.items():
         assert ps.fit_transform(frame, build(call))["x"].unique().to_list() == [expected]
+
+
+LINEAR = [
+    "zscore()",
+    "zscore(center=False)",
+    "minmax(0.1, 0.7)",
+    "center()",
+    "maxabs()",
+    "impute()",
+]
+# Each column takes another branch of an inline step, and neighbours share a dtype or do not.
+MIXED = pl.DataFrame(
+    {
+        "plain": [1.0, 2.0, 7.0, None],
+        "larger": [-30.0, 20.0, 700.0, 5.0],
+        "^gaps$": [float("nan"), 2.0, float("inf"), 5.0],
+        "rounding": [0.3, 0.1 + 0.2, 0.3, 0.3],
+        "offset": [1e9, 1e9 + 1, 1e9 + 2, 1e9 + 5],
+        "counts": [1, 5, 2, 9],
+        "stamps": [2**62, 2**62 + 1, 2**62 + 3, 2**62 + 8],
+        "blank": [None] * 4,
+        "narrow": pl.Series([1, 2, 3, 5], dtype=pl.Float32),
+        "last": [4.0, 4.0, 4.0, 4.0],
+    }
+)
+
+
+@pytest.mark.parametrize("copies", [1, 21])
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+@pytest.mark.parametrize("call", LINEAR)
+def test_each_selected_column_has_its_own_statistics(call, engine, copies):
+    more = (pl.all().name.prefix(f"{i}_") for i in range(1, copies))
+    frame, expr = MIXED.with_columns(more), build(call, pl.all())
+    found = frame.lazy().select(expr).collect(engine=engine)
+    assert_frame_equal(found, ps.fit_transform(frame, expr), rel_tol=1e-12, abs_tol=1e-12)
+
+
+@pytest.mark.parametrize("others", [1, 250])
+@pytest.mark.parametrize("call", ["zscore()", "minmax()"])
+def test_a_range_past_the_limit_names_its_own_column(call, others):
+    frame = pl.DataFrame({f"c{i}": [1.0, 2.0] for i in range(others)} | {"far": [0.0, 1e300]})
+    with pytest.raises(pl.exceptions.InvalidOperationError, match="column 'far' has a range"):
+        frame.select(build(call, pl.all()))
+
+
+@pytest.mark.parametrize("call", LINEAR)
+def test_ordinary_and_guarded_groups_may_be_mixed(call):
+    frame = MIXED.select(pl.col(pl.Float64)).unpivot(variable_name="g", value_name="x")
+    expr = build(call).over("g")
+    assert_frame_equal(
+        frame.with_columns(expr), ps.fit_transform(frame, expr), rel_tol=1e-12, abs_tol=1e-12
+    )

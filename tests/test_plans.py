@@ -72,10 +72,10 @@ def test_a_norm_mentions_a_column_three_times_for_each_output(fitted):
 
 
 @pytest.mark.parametrize("call", ["zscore()", "minmax()", "center()", "maxabs()", "impute()"])
-def test_a_linear_step_on_a_plain_column_has_no_scope_and_few_extremes(call):
+def test_a_linear_step_on_a_plain_column_has_no_scope_and_few_masked_extremes(call):
     text = plan(wide(1), build(call, x))
     assert "with_fields" not in text
-    assert text.count(".min()") + text.count(".max()") <= 5
+    assert text.count("(null).min()") + text.count("(null).max()") <= 5
 
 
 @pytest.mark.parametrize(

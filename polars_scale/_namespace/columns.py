@@ -31,8 +31,9 @@ def without(source: pl.Expr, keys: Sequence[pl.Expr], guides: Sequence[pl.Expr])
         (column, _), *others = found
         names = column.meta.root_names()
         if not is_selection:
+            # Under `name.keep`, the name is undetermined here, and will be that of the first root.
             own = column.meta.output_name(raise_if_undetermined=False)
-            names = [name for name in names if name == own]
+            names = names[:1] if own is None else [name for name in names if name == own]
         for (role, _), side in zip(roles, others, strict=True):
             for name in {field.name for _, field in unpacked(*side)}.intersection(names):
                 if is_selection:

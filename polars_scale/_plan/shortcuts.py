@@ -145,7 +145,7 @@ def _derived(transform: AnyTransform, dtype: pl.DataType, output: pl.DataType) -
 def _is_ordinary(transform: AnyTransform, dtype: pl.DataType, bare: _Bare, first: Node) -> Node:
     """Test a spread from the formula's own aggregates, which any NaN or infinity in them fails."""
     if isinstance(transform, ZScore):
-        spread = Aggregate("std", bare.deviation, transform.ddof)
+        spread: Node = Aggregate("std", bare.deviation, transform.ddof)
     elif isinstance(transform, MinMax | MaxAbs):
         spread = bare.max - bare.min
     else:

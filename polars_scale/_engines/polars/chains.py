@@ -10,16 +10,18 @@ import polars as pl
 
 from polars_scale._core.dtypes import FLOAT64
 from polars_scale._engines.polars import unstable
+from polars_scale._engines.polars.expressions import lowered
 from polars_scale._engines.polars.free import free_expression, free_expressions
-from polars_scale._engines.polars.inline import PerGroup, inline_expression
+from polars_scale._engines.polars.inline import PerGroup, inline_expression, list_body
 from polars_scale._engines.polars.rows import normalized_rows
-from polars_scale._engines.polars.shortcuts import with_shortcuts
+from polars_scale._engines.polars.scopes import enclosed
+from polars_scale._engines.polars.shortcuts import unless_ordinary, with_shortcuts
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import Input, Known, Node, in_order
 from polars_scale._formula.records import Entry
 from polars_scale._plan.graph import Column, Origin, Step, steps_behind
 from polars_scale._plan.inline import inline_formulas, overall_of
-from polars_scale._plan.shortcuts import shortcuts
+from polars_scale._plan.shortcuts import Shortcuts, shortcuts
 from polars_scale._statistics.base import Role
 from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.products import NormalizeRows
@@ -37,7 +39,7 @@ def borrows_spread(transform: AnyTransform) -> bool:
 class Chains:
     """Builds the expressions of a plan's columns from those of its inputs.
 
-    `in_groups` says that an `over` will follow, and `is_wide` that hundreds of columns are selected.
+    `in_groups` says that an `over` will follow, and `is_wide` that there are hundreds of columns.
     """
 
     def __init__(self, *, in_groups: bool, is_wide: bool) -> None:
@@ -58,7 +60,18 @@ class Chains:
 
     def expressions(self, outputs: Sequence[Column], waiting: Sequence[Step]) -> list[pl.Expr]:
         # A step that waits to learn its outputs is here only to say that it cannot.
-        for step in (*steps_behind(outputs, to_learn=True), *waiting):
+        steps = [*steps_behind(outputs, to_learn=True), *waiting]
+        learns_later = any(step.statistic and step.inputs[0].step for step in steps)
+        if learns_later and len(self._exprs) == len(outputs) == 1 and not self._in_groups:
+            # A stream computes what it gathers one column at a time, so it gathers only the input.
+            ((key, source),) = self._exprs.items()
+            self._exprs[key] = pl.element()
+            self._elementwise.add(key)
+            return [enclosed(source, expr) for expr in self._built(steps, outputs)]
+        return self._built(steps, outputs)
+
+    def _built(self, steps: Sequence[Step], outputs: Sequence[Column]) -> list[pl.Expr]:
+        for step in steps:
             if (rows := self._normalized(step, outputs)) is not None:
                 return rows
             results = self._of_pool(step) if step.pool else self._of_step(step)
@@ -87,15 +100,20 @@ class Chains:
         if step.statistic is None:
             return inline_formulas(step, values, guides)
         x, guides = self._as_input(values[0]), {r: self._as_input(g) for r, g in guides.items()}
-        column = self._exprs[x.key]
-        if not self._in_groups and column.meta.is_column_selection() and (quick := shortcuts(step)):
-            expr = with_shortcuts(column, quick, is_wide=self._is_wide)
-            return [self._given(expr, step.outputs[0].dtype)]
+        if not keys and (quick := shortcuts(step)):
+            return [self._given(self._linear(step, x, quick), step.outputs[0].dtype)]
         if keys:
             formulas = _by_group(step, x, guides, [self._as_input(key) for key in keys])
         else:
             formulas = inline_formulas(step, [x], guides)
         return [self._given(inline_expression(f, self._exprs), f.dtype) for f in formulas]
+
+    def _linear(self, step: Step, x: Input, quick: Shortcuts) -> pl.Expr:
+        values = self._exprs[x.key]
+        if values.meta.is_column_selection() and not self._in_groups:
+            return with_shortcuts(values, quick, is_wide=self._is_wide)
+        (guarded,) = lowered(inline_formulas(step, [x], {}))
+        return unless_ordinary(values, quick, list_body(guarded, {x.key: pl.element()}))
 
     def _of_pool(self, step: Step) -> list[Node]:
         """Run a shared step on all its columns as one, and take out the rows of its own."""

@@ -78,11 +78,16 @@ def _number(
         key, known, numbers = key.to_physical(), codes.drop_nulls(), numbers.filter(codes >= 0)
     elif dtype.is_temporal():
         key, known = key.to_physical(), known.to_physical()
-    if _is_dense(known) and not (elementwise and len(known) <= _FEW_KEYS):
+    if _is_dense(known):
         beyond = int(known.cast(pl.UInt32).to_numpy().max()) + 1
         table = pl.repeat(default, beyond + 1, dtype=pl.UInt32, eager=True)
         index = key.cast(pl.UInt32, strict=False).fill_null(beyond).clip(upper_bound=beyond)
-        return pl.lit(table.scatter(known.cast(pl.UInt32), numbers)).gather(index)
+        table = table.scatter(known.cast(pl.UInt32), numbers)
+        if table.equals(pl.int_range(len(table), eager=True)):
+            return index
+        if elementwise and len(known) <= _FEW_KEYS:
+            return pl.lit(table.to_list(), pl.List(pl.UInt32)).list.get(index)
+        return pl.lit(table).gather(index)
     if known.dtype == pl.String or (known.dtype.is_integer() and len(known) > _FEW_KEYS):
         coded = key.cast(pl.String).cast(pl.Enum(known.cast(pl.String)), strict=False)
         position = coded.to_physical().cast(pl.UInt32)

@@ -9,12 +9,11 @@ from functools import lru_cache, partial, reduce
 
 import polars as pl
 
-from polars_scale._core import dtypes
 from polars_scale._core.errors import Problem
 from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.expressions import Translator
 from polars_scale._engines.polars.inline import above_minimum, aggregated
-from polars_scale._engines.polars.scopes import FlatScope, fenced, packed
+from polars_scale._engines.polars.scopes import FlatScope, StructScope, enclosed, fenced, packed
 from polars_scale._formula.aggregates import AboveMinimum, Aggregate
 from polars_scale._formula.nodes import Call, Node
 from polars_scale._plan.shortcuts import Shortcuts, Test
@@ -48,6 +47,22 @@ def with_shortcuts(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool) -> p
     result = pl.when(is_ordinary & every_row).then(ordinary).otherwise(guarded)
     # The time to plan a stream grows with the square of its aggregates.
     return fenced(result) if is_wide else result
+
+
+def unless_ordinary(source: pl.Expr, formulas: Shortcuts, guarded: pl.Expr) -> pl.Expr:
+    """Return a step that mentions its source once: the bare formula, or else `guarded`.
+
+    That works on `pl.element()`. Within a list Polars computes every branch, but it skips a null
+    list, so each formula gets the list or a null.
+    """
+    is_ordinary, ordinary = _written_out(formulas.branches[:2], {0: pl.element()})
+    scope = StructScope([pl.element()])
+    (values,) = scope.inputs
+    passes = scope.let(values.list.agg(is_ordinary).fill_null(False), 0)
+    quick = pl.when(passes).then(values).list.eval(ordinary)
+    careful = pl.when(~passes).then(values).list.eval(guarded)
+    body = scope.close(pl.when(passes).then(quick).otherwise(careful))
+    return enclosed(source.implode(), body).explode(empty_as_null=False)
 
 
 def _answer(test: Test, statistics: Sequence[pl.Expr]) -> pl.Expr:
