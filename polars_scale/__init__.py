@@ -76,7 +76,8 @@ if not TYPE_CHECKING:
                 return globals().setdefault(
                     name, getattr(import_module(f"{__name__}.{home}"), name)
                 )
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        hint = "; import it from polars_scale.sklearn" if name == "Transformer" else ""
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{hint}")
 
     def __dir__() -> list[str]:
         return sorted([*__all__, "plot", "__version__"])

@@ -14,7 +14,7 @@ from polars_scale._core import arguments
 from polars_scale._core.errors import DataError
 from polars_scale._core.extras import require_extra
 from polars_scale._fitted.fitted import Fitted
-from polars_scale._fitted.learn import Exprs, checked_exprs
+from polars_scale._fitted.learn import Exprs, aliased, checked_exprs
 from polars_scale._format.layout import Remainder, Unseen
 from polars_scale._plan.recipe import as_exprs
 from polars_scale._plan.schema import raise_problems
@@ -56,7 +56,8 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     Attributes
     ----------
     fitted_
-        The `Fitted`, with its `stats` and `save`.
+        The `Fitted`, with its `stats`. It keeps the inputs that an encoder replaces here, so to
+        serve exactly this step's columns, save `ps.from_sklearn(step)`.
 
     Examples
     --------
@@ -75,7 +76,7 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     ) -> None:
         # scikit-learn rebuilds an estimator from `get_params`, which has them all as `exprs`.
         given = named_exprs.pop("exprs", [])
-        more = [*as_exprs(exprs), *(_aliased(*pair) for pair in named_exprs.items())]
+        more = [*as_exprs(exprs), *(aliased(*pair) for pair in named_exprs.items())]
         self.exprs = [*as_exprs([given]), *more] if more else given
         self.remainder, self.unseen = remainder, unseen
 
@@ -251,9 +252,3 @@ class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         chosen = getattr(self, "_sklearn_output_config", {})
         kind: Kind | Literal["default"] = chosen.get("transform", get_config()["transform_output"])
         return table.kind if kind == "default" else kind
-
-
-def _aliased(name: str, expr: Exprs) -> pl.Expr:
-    if not isinstance(expr, pl.Expr):
-        raise TypeError(f"`{name}` is neither an option nor an expression, got {expr!r}")
-    return expr.alias(name)

@@ -98,3 +98,32 @@ def test_a_fit_says_how_its_members_and_options_are_spelt():
         _ = ps.fit(TRAIN, LOGS).inverse_transform
     with pytest.raises(TypeError, match="`remainders` is neither an option here nor an expression"):
         ps.fit(TRAIN, LOGS, remainders="drop")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "advice"),
+    [
+        (lambda: ps.fit(TRAIN, x.scale.zscore(), weights=pl.col("y")), TypeError, 'weights="w"'),
+        (lambda: ps.fit_transform(TRAIN, x.scale.zscore(), over="g"), TypeError, r"\.over\("),
+        (lambda: ps.fit(TRAIN, {"z": x.scale.zscore()}), TypeError, "unpack the dict"),
+        (lambda: ps.fit(x.scale.zscore(), TRAIN), TypeError, "give the frame first"),
+        (lambda: ps.fit(TRAIN, x.scale.zscore), TypeError, r"write zscore\(\)"),
+        (lambda: ps.fit(TRAIN, pl.col("g").scale.impute()), TypeError, r'impute\("mode"\)'),
+        (lambda: ps.fit(TRAIN, LOGS).transform({"x": 1}), TypeError, "transform_record"),
+        (
+            lambda: ps.fit(TRAIN, LOGS).transform(pl.DataFrame({"X": [1], "Y": [1]})),
+            pl.exceptions.ColumnNotFoundError,
+            "rename them",
+        ),
+        (lambda: x.scale.standardize(), AttributeError, r"here that is zscore\(\)"),
+        (lambda: x.scale.log().zscore(), AttributeError, r"\.scale\.zscore\(\)"),
+        (lambda: ps.Transformer, AttributeError, r"polars_scale\.sklearn"),
+    ],
+)
+def test_a_hurried_mistake_is_told_its_remedy(mistake, error, advice):
+    with pytest.raises(error, match=advice):
+        mistake()
+
+
+def test_a_scaled_column_may_be_called_weights():
+    assert ps.fit_transform(TRAIN, weights=x.scale.minmax())["weights"].to_list() == [0, 1]

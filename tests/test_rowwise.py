@@ -191,6 +191,20 @@ def test_inverse_goes_back_to_the_last_other_operation():
         fitted.inverse_expr("doubled", x)
 
 
+@pytest.mark.parametrize(
+    "bounded",
+    [
+        lambda e: e.clip(0, 0.5),
+        lambda e: e.clip(upper_bound=0.5).cast(pl.Float32),
+        lambda e: e.clip(0, 0.5).scale.zscore(),
+    ],
+)
+def test_inverse_passes_through_a_clip(bounded):
+    frame = pl.DataFrame({"x": [10, 12, 14, 18]})
+    fitted = reloaded(ps.fit(frame, bounded(x.scale.minmax())))
+    assert fitted.inverse(fitted.transform(frame))["x"].to_list() == [10, 12, 14, 14]
+
+
 def test_inverse_computes_a_key_from_its_columns():
     fitted = ps.fit(TRAIN, x.scale.zscore().over(c("day").dt.month()))
     assert_frame_equal(fitted.inverse(fitted.transform(TRAIN)), TRAIN)

@@ -264,5 +264,5 @@ def test_a_power_extrapolates_until_it_has_no_inverse():
 
 
 def test_a_misspelt_option():
-    with pytest.raises(TypeError, match="`unsen` is neither an option nor an expression"):
+    with pytest.raises(TypeError, match="`unsen` is neither an option here nor an expression"):
         Transformer(ZSCORE, unsen="null")

@@ -103,6 +103,12 @@ def test_encoders_agree_on_awkward_and_unseen_categories(database, call):
     assert_agrees(database, fitted, new.drop("fold", "y"))
 
 
+def test_a_fold_is_never_ignored_for_lack_of_a_schema():
+    fitted = ps.fit(training(pl.Float64()), c("g").scale.target_encode("y", fold="fold"))
+    with pytest.raises(ValueError, match=r"fold from \['fold'\].*`schema`"):
+        fitted.to_sql("t")
+
+
 @pytest.mark.parametrize("log", ["log", "log2", "log10", "log1p", "symlog", "boxcox", "yeojohnson"])
 def test_bins_and_ties_agree_after_a_log(database, log):
     frame = pl.DataFrame({"x": np.random.default_rng(1).integers(1, 60, 500) / 7})

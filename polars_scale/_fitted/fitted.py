@@ -25,6 +25,7 @@ from polars_scale._scan.sink import sink_parts
 
 _SHOWN_OUTPUTS = 30
 _SKIP_HINT = "; name those that are meant to be absent in skip="
+_RENAME_HINT = "; columns are found by name, so rename them to match"
 # What scikit-learn calls our members.
 _FOREIGN = {
     "inverse_transform": "inverse(frame)",
@@ -317,7 +318,8 @@ class Fitted:
     def _forward(self, frame: AnyFrame, skipped: Collection[str]) -> Program:
         outputs, schema = self._wanted(skipped), frame.collect_schema()
         needed = inputs_behind(outputs.values()) if skipped else self._inputs
-        check_inputs(needed, frame if isinstance(frame, pl.DataFrame) else schema, _SKIP_HINT)
+        hint = _RENAME_HINT if schema.keys().isdisjoint(needed) else _SKIP_HINT
+        check_inputs(needed, frame if isinstance(frame, pl.DataFrame) else schema, hint)
         if self._remainder == "keep":
             check_overwrites(outputs, schema.__contains__)
         return Forward(outputs, schema, self._unseen)

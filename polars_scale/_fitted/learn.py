@@ -4,11 +4,14 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from inspect import ismethod
+from itertools import starmap
 from typing import TypeAlias
 
 import polars as pl
 
 from polars_scale._core.errors import StatisticError
+from polars_scale._engines.polars import unstable
 from polars_scale._engines.program import steps_before_edges
 from polars_scale._fitted.deferred import fitting_once
 from polars_scale._plan.graph import Column, Groups, Learned, Step
@@ -23,20 +26,41 @@ from polars_scale._statistics.categories import Distinct, distinct_rows
 
 Exprs: TypeAlias = pl.Expr | Iterable[pl.Expr]
 
+# As keywords of a fit, these would only add a column, and leave the statistics as they were.
+_OF_STEPS = {
+    **dict.fromkeys(("weights", "sample_weight"), '.scale.zscore(weights="w")'),
+    **dict.fromkeys(("over", "group_by"), '.scale.zscore().over("g")'),
+}
+
 
 def checked_exprs(exprs: Sequence[Exprs], named: Mapping[str, object]) -> list[pl.Expr]:
     """Read arguments as `with_columns` takes them."""
-    given = as_exprs(exprs)
-    for name, value in named.items():
-        if not isinstance(value, pl.Expr):
-            raise TypeError(
-                f"`{name}` is neither an option here nor an expression, got {value!r}; for a "
-                "new column, give pl.col(...) or pl.lit(...)"
-            )
-        given.append(value.alias(name))
+    for item in exprs:
+        if isinstance(item, Mapping):
+            raise TypeError("give named expressions as keywords, or unpack the dict with **")
+        if isinstance(item, pl.DataFrame | pl.LazyFrame):
+            raise TypeError("give the frame first and only once, as in ps.fit(frame, expr)")
+        if ismethod(item):
+            raise TypeError(f"`{item.__name__}` is not called; write {item.__name__}()")
+    given = [*as_exprs(exprs), *starmap(aliased, named.items())]
     if not given:
         raise ValueError("there is no expression to fit; give some, as in pl.all().scale.zscore()")
     return given
+
+
+def aliased(name: str, value: object) -> pl.Expr:
+    """Return the output that a keyword asks for, unless it was meant as an option."""
+    if name in _OF_STEPS and not (isinstance(value, pl.Expr) and unstable.has_hook(value)):
+        raise TypeError(
+            f"`{name}` belongs to each step, as in {_OF_STEPS[name]}; for an output of that "
+            f"name, use .alias({name!r})"
+        )
+    if not isinstance(value, pl.Expr):
+        raise TypeError(
+            f"`{name}` is neither an option here nor an expression, got {value!r}; for a "
+            "new column, give pl.col(...) or pl.lit(...)"
+        )
+    return value.alias(name)
 
 
 @contextmanager

@@ -53,7 +53,8 @@ def main_statistics(column: Column) -> str:
         elif not step.transform.is_inner:
             for each in _entries(step, _NO_GROUP):
                 if each.index is not None:
-                    found.append(f"{len(each.index):,} {each.statistic}")
+                    counted = "categories" if each.statistic == "shares" else each.statistic
+                    found.append(f"{len(each.index):,} {counted}")
                 elif each.statistic not in ("count", "range"):
                     text = f"{each.value[0]:.4g}" if each.text is None else each.text[0]
                     found.append(f"{each.statistic}={text}")

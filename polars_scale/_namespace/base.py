@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import isfunction
-from typing import Generic, TypeAlias, TypeVar, get_args
+from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar, get_args
 
 import polars as pl
 
@@ -36,6 +36,12 @@ _FOREIGN = {
     "handle_unknown": "strict=False",
     "fill_value": "the first argument, as in impute(0)",
     "sample_weight": "weights=",
+}
+_FOREIGN_METHODS = {
+    **dict.fromkeys(("standardize", "standardise", "standard"), "zscore()"),
+    **dict.fromkeys(("normalize", "normalise"), "minmax(), or ps.normalize_rows for unit rows"),
+    **dict.fromkeys(("cut", "qcut", "discretize"), "bin()"),
+    "to_dummies": "onehot()",
 }
 
 
@@ -76,6 +82,12 @@ class Methods(ABC, Generic[One, Many]):
         for name, method in list(vars(cls).items()):
             if isfunction(method) and not name.startswith("_"):
                 setattr(cls, name, _noting(method))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            hint = f"; here that is {_FOREIGN_METHODS[name]}" if name in _FOREIGN_METHODS else ""
+            raise AttributeError(f"`.scale` has no method {name!r}{hint}", name=name, obj=self)
 
     @abstractmethod
     def _one(self, transform: AnyTransform, **guides: Guide) -> One: ...

@@ -24,8 +24,8 @@ class CategoryMethods(Methods[One, Many]):
         ----------
         fill
             `"mean"`, `"median"`, or a number, for which nothing is learned. These give floats.
-            `"mode"` is the commonest value, or the least of several. It takes text and times
-            too, and keeps the dtype.
+            `"mode"` is the commonest value, or on a tie the one that sorts first. It takes text
+            and times too, and keeps the dtype.
         weights
             How much each row counts.
 
@@ -60,7 +60,7 @@ class CategoryMethods(Methods[One, Many]):
         min_count
             The fewest rows that a kept category has.
         keep
-            The most categories to keep: the commonest, and the least on a tie.
+            The most categories to keep: the commonest, and on a tie those that sort first.
         other
             The name for the rest. They join any real category of that name.
         weights

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from html import escape
 from inspect import isfunction
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
@@ -63,6 +63,13 @@ class ScaleExpr(pl.Expr):
         is_ours = self._recipe or hooks.hides_selector(self)
         inner = hooks.within(self, hooks.Setting(left_out)) if is_ours else _plain(self)
         return wrap(inner.over(keys or None, **options))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            if not name.startswith("_") and hasattr(ScaleMethods, name):
+                raise AttributeError(f"each step needs its own .scale, as in .scale.{name}()")
+            return super().__getattr__(name)
 
     def __str__(self) -> str:
         return _spelt(self)

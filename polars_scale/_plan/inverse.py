@@ -14,7 +14,7 @@ from polars_scale._plan.formulas import Formulas
 from polars_scale._plan.graph import Column, Origin, Step
 from polars_scale._transforms.arrays import Pack, item, packed
 from polars_scale._transforms.base import Invertible, OneToOne
-from polars_scale._transforms.rowwise import Cast
+from polars_scale._transforms.rowwise import Cast, only_bounds
 
 # Rounding in a chain and in its inverse moves an output by no more than this many ulps.
 _ULPS = 8
@@ -23,17 +23,18 @@ _ROUND_TIMES = (10**3, 10**6, 10**9)
 
 
 def invertible_steps(column: Column) -> list[Step]:
-    """Return the steps to undo, last first. They end at any operation but a step or a cast."""
+    """Return the steps to undo, last first. They end at any other operation but a cast or clip."""
     if (step := column.step) is not None and isinstance(step.transform, Pack):
         behind = invertible_steps(step.inputs[0])
         return [step, *behind] if behind else []
     steps = []
-    while (step := column.step) is not None and isinstance(step.transform, Invertible):
-        if not step.transform.can_undo(step.field.dtype):
+    while (step := column.step) is not None:
+        if isinstance(step.transform, Invertible) and step.transform.can_undo(step.field.dtype):
+            steps.append(step)
+            if step.transform.gives_codes:
+                return steps
+        elif not only_bounds(step.transform):
             break
-        steps.append(step)
-        if step.transform.gives_codes:
-            return steps
         column = step.inputs[0]
     if step is None:
         return steps

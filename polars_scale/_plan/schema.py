@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.errors import Problem
-from polars_scale._plan.graph import Column
+from polars_scale._plan.graph import Column, Step
 from polars_scale._transforms.base import OneToOne
 from polars_scale._transforms.rowwise import RowWise
 
@@ -19,10 +19,12 @@ def check_frame(frame: object) -> None:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
         kind = kind.removeprefix("builtins.")
-        raise TypeError(
-            f"expected a Polars DataFrame or LazyFrame, got {kind}; convert it first, "
-            "as with pl.from_pandas, pl.from_arrow or pl.scan_parquet"
-        )
+        remedy = "convert it first, as with pl.from_pandas, pl.from_arrow or pl.scan_parquet"
+        if isinstance(frame, Mapping):
+            remedy = "convert it with pl.DataFrame, or give one row to Fitted.transform_record"
+        elif isinstance(frame, pl.Expr):
+            remedy = "give the frame first, as in ps.fit(frame, expr)"
+        raise TypeError(f"expected a Polars DataFrame or LazyFrame, got {kind}; {remedy}")
 
 
 def expand(selection: pl.Expr, columns: Callable[[], pl.LazyFrame]) -> list[tuple[str, str]]:
@@ -91,18 +93,23 @@ def mistyped(name: str, have: pl.DataType, want: pl.DataType) -> Problem:
 def check_overwrites(outputs: Mapping[str, Column], taken: Callable[[str], bool]) -> None:
     """Refuse an output whose name we made up, if another column has that name."""
     for name, column in outputs.items():
-        while (step := column.step) is not None and step.inputs:
-            if isinstance(step.transform, OneToOne):
-                column = step.inputs[0]
-            elif isinstance(step.transform, RowWise):
-                column = next((c for c in step.inputs if c.name in name), step.inputs[0])
-            else:
-                break
-        if step is None or isinstance(column.origin, str) or not step.transform.makes_names:
-            continue
-        if taken(name) and step.outputs[column.origin[1]].name in name:
+        if taken(name) and (step := namer_of(name, column)):
             sources = ", ".join(repr(source.name) for source in step.inputs[:4])
             raise ValueError(
                 f"{step.transform.name} of {sources} makes a column {name!r}, and the frame "
                 "already has one; rename or drop that, or add .name.prefix or .name.suffix"
             )
+
+
+def namer_of(name: str, column: Column) -> Step | None:
+    """Return the step that made up an output's name, unless the user chose it."""
+    while (step := column.step) is not None and step.inputs:
+        if isinstance(step.transform, OneToOne):
+            column = step.inputs[0]
+        elif isinstance(step.transform, RowWise):
+            column = next((c for c in step.inputs if c.name in name), step.inputs[0])
+        else:
+            break
+    if step is None or isinstance(column.origin, str) or not step.transform.makes_names:
+        return None
+    return step if step.outputs[column.origin[1]].name in name else None

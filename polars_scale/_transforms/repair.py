@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_scale._core import arguments
+from polars_scale._core import arguments, dtypes
 from polars_scale._formula.functions import where
 from polars_scale._formula.nodes import TRUE, Node, known
 from polars_scale._formula.operand import Field, Operand
@@ -71,6 +71,12 @@ class Impute(Invertible[Record, Filling]):
                 raise ValueError(f"`fill` must be 'mean', 'median' or a number, got {self.fill!r}")
         else:
             self._settle(fill=arguments.number("fill", self.fill))
+
+    def check(self, field: Field) -> None:
+        if dtypes.is_text(field.dtype):
+            remedy = 'use impute("mode") for text, or cast it with .cast(pl.Float64)'
+            raise self.wrong_dtype(field, "a numeric column", remedy)
+        super().check(field)
 
     def statistic(self, dtype: pl.DataType) -> AnyStatistic | None:
         if self.fill == "median":

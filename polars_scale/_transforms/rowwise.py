@@ -9,9 +9,9 @@ from polars_scale._formula.nodes import Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Record
 from polars_scale._rowwise import lowering
-from polars_scale._rowwise.terms import Read, Terms, Use, check_size, written
+from polars_scale._rowwise.terms import Constant, Read, Terms, Use, check_size, written
 from polars_scale._statistics.base import Role
-from polars_scale._transforms.base import Invertible, Transform, saved_as
+from polars_scale._transforms.base import AnyTransform, Invertible, Transform, saved_as
 
 
 @saved_as("expression")
@@ -61,6 +61,21 @@ class Cast(RowWise, Invertible[Record, Record]):
 
     def inverse(self, y: Operand, p: Record) -> Node:
         return y.value
+
+
+def only_bounds(transform: AnyTransform) -> bool:
+    """Tell whether a step only clips one column, and perhaps casts it among numbers."""
+    if not isinstance(transform, RowWise) or not all(d.is_numeric() for d in transform.dtypes):
+        return False
+    terms = transform.terms
+    term = terms[-1]
+    while isinstance(term, Use):
+        values, *bounds = (terms[i] for i in term.operands)
+        is_clip = term.method == "clip" and all(isinstance(end, Constant) for end in bounds)
+        if not (is_clip or _numeric_target((Read(0), term), transform.dtypes)):
+            return False
+        term = values
+    return isinstance(term, Read)
 
 
 def row_wise(terms: Terms, dtypes: tuple[pl.DataType, ...]) -> RowWise:
