@@ -23,7 +23,7 @@ from polars_scale._core import arguments, dtypes
 from polars_scale._core.errors import Problem
 from polars_scale._formula.exact import ExactValue, choose
 from polars_scale._formula.functions import divide, expm1, first_nonzero, maximum, require, where
-from polars_scale._formula.nodes import FALSE, ONE, ZERO, Node, known
+from polars_scale._formula.nodes import FALSE, ONE, TRUE, ZERO, Node, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Entry, Record
 from polars_scale._formula.series import log_of_sum
@@ -80,6 +80,8 @@ class Curve(Record):
     far_gain: Node
     far_start: Node
     """On the far side of zero, Yeo-Johnson's other curve starts here, stretched by the gain."""
+    is_narrow: Node
+    """Whether the training values are so close that a plain logarithm would lose their digits."""
 
 
 @dataclass(frozen=True)
@@ -127,11 +129,12 @@ class Power(Invertible[PowerFit | Extremes, Curve]):
             )
             rate, far_rate = _rate(lmbda, ONE), _rate(lmbda, -ONE)
             anchor = ExactValue(known(1.0 - self.shift))
-            return Curve(anchor, ZERO, ONE, ONE, ZERO, rate, far_rate, ONE, ZERO)
+            return Curve(anchor, ZERO, ONE, ONE, ZERO, rate, far_rate, ONE, ZERO, TRUE)
         anchor = choose(at_high > at_low, high, low)
         side = where(anchor.value < 0, -1.0, 1.0)
         rate, log_unit = _rate(lmbda, side), self._log_size(anchor.value)
         gain = (-rate * log_unit).apply("exp")
+        least, most = (self._signed_log(end.value) for end in (low, high))
         return Curve(
             anchor=anchor,
             blur=blur,
@@ -143,6 +146,7 @@ class Power(Invertible[PowerFit | Extremes, Curve]):
             far_gain=gain.clip(1e-300),
             # This is expm1(-rate * log_unit) / rate, by an identity that needs no series.
             far_start=(-rate * log_unit / 2).apply("tanh") * (gain + 1) / rate,
+            is_narrow=TRUE if field.is_verbatim else (most - least) * 64 < abs(log_unit) + 1,
         )
 
     def formula(self, x: Operand, p: Curve) -> Node:
@@ -150,7 +154,7 @@ class Power(Invertible[PowerFit | Extremes, Curve]):
         size = abs(x.value) + 1 if self.shift else x.value
         # This is size / unit - 1, which keeps the digits of values close to the anchor.
         step = where(is_far, abs(x.value), divide(x.distance(p.anchor, p.blur) * p.side, p.unit))
-        is_close = abs(step) < 0.5
+        is_close = p.is_narrow & (abs(step) < 0.5)
         log_ratio = log_of_sum(
             where(is_close, step + 1, size),
             step,
@@ -182,6 +186,9 @@ class Power(Invertible[PowerFit | Extremes, Curve]):
 
     def _log_size(self, value: Node) -> Node:
         return abs(value).apply("log1p") if self.shift else first_nonzero(value, 1.0).apply("log")
+
+    def _signed_log(self, value: Node) -> Node:
+        return where(value < 0, -1.0, 1.0) * self._log_size(value)
 
     def _if_representable(self, lmbda: Node, steepest: Node, varies: Node, field: Field) -> Node:
         limits = np.finfo(np.float32 if dtypes.is_narrow_float(field.dtype) else np.float64)
