@@ -159,3 +159,11 @@ def test_outputs_of_both_engines_keep_their_order_and_read_the_inputs():
     ]
     assert_engines_agree(lambda rows: ps.fit_transform(rows, exprs), frame, 1e-12)
     assert_frame_equal(*(ps.fit(rows, exprs).stats for rows in (frame, frame.lazy())))
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
+def test_columns_that_lie_end_to_end_in_memory_are_never_overwritten(dtype):
+    values = pl.Series([1, 2, 4, 8, 16, 32], dtype=dtype)
+    frame = pl.DataFrame({"a": values[:3], "b": values[3:]})
+    assert ps.fit_transform(frame, pl.all().scale.maxabs()).rows()[0] == (0.25, 0.25)
+    assert values.to_list() == [1, 2, 4, 8, 16, 32]

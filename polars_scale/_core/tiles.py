@@ -32,7 +32,7 @@ class Tile(NamedTuple):
         return series.reshape((-1,))
 
     def read(self, columns: Sequence[pl.Series]) -> tuple[Array, Flags | None]:
-        """Return a row for each lane, which must not be changed, and where it is null."""
+        """Return a row for each lane, and where it is null. Only several columns are a copy."""
         series = self.series(columns)
         if not series.has_nulls():
             return self._shaped(series), None

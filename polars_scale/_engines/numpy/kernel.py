@@ -23,6 +23,8 @@ DTYPES = {*_FLOATS, *_INTEGERS, pl.Boolean}
 _OWN = {"is_null", "coalesce", "cast", "expm1", "log_base"}
 # NumPy's rules for these differ from Polars', as on a divisor of 0 or a null among several.
 _DIFFERENT = {"floor_divide", "modulo", "maximum", "minimum", "sum"}
+# Each is a single call in Float64, which may write straight to a Float32 result.
+_ROUNDED_ONCE = {"add", "subtract", "multiply", "divide"}
 
 
 class BadValuesError(Exception):
@@ -71,7 +73,7 @@ class Kernel:
         return {node: node.table.to_numpy() for node in self.nodes if isinstance(node, Lookup)}
 
     def run(self, values: Array, nulls: Nulls, lanes: slice, out: Array) -> Nulls:
-        """Write the results of a tile to `out`, and return where they are null."""
+        """Write a tile's results to `out`, which may be `values`. Return where they are null."""
         evaluation = _Evaluation(self, _Value(values, nulls), lanes)
         for stage in self.stages[:-1]:
             evaluation.of(stage)
@@ -138,6 +140,10 @@ class _Evaluation:
         if operation == "where":
             condition, then, otherwise = node.args
             return self._choice(_holds(self.of(condition)), then, otherwise, out)
+        if operation == "cast":
+            return self._cast(node, out)
+        if self._kernel.across and operation == "sum" and _is_square(node.args[0]):
+            return _over_positions("squares", self.of(node.args[0].args[0]))
         args = [self.of(arg) for arg in node.args]
         first, nulls = args[0], args[0].nulls
         if operation == "is_null":
@@ -149,12 +155,6 @@ class _Evaluation:
             return _skipping_nulls(operation, args)
         if operation in ("and", "or"):
             return _kleene(operation, *args)
-        if operation == "cast":
-            dtype = dtypes.numpy_name(node.dtype)
-            if out is not None and out.dtype == dtype:
-                np.copyto(out, first.data, "unsafe")
-                return _Value(out, nulls)
-            return _Value(first.data.astype(dtype), nulls, True)
         if operation == "clip":
             args = [
                 first,
@@ -166,11 +166,21 @@ class _Evaluation:
         data, shape = [arg.data for arg in args], self._given.data.shape
         if type(node.dtype) is not pl.Float64 or not any(each.shape == shape for each in data):
             return _Value(_apply(node, data, None), nulls)
-        if out is None or out.dtype != float:
+        if out is None or (out.dtype != float and operation not in _ROUNDED_ONCE):
             out = next(
                 (arg.data for arg in args if arg.is_scratch and arg.data.shape == shape), None
             )
         return _Value(_apply(node, data, out), nulls, True)
+
+    def _cast(self, node: Call, out: Array | None) -> _Value:
+        dtype = dtypes.numpy_name(node.dtype)
+        if out is None or out.dtype != dtype:
+            data, nulls, _ = self.of(node.args[0])
+            return _Value(data.astype(dtype), nulls, True)
+        data, nulls, _ = self.of(node.args[0], out)
+        if data is not out:
+            np.copyto(out, data, "unsafe")
+        return _Value(out, nulls)
 
     def _choice(self, condition: Flags, then: Node, otherwise: Node, out: Array | None) -> _Value:
         taken = np.count_nonzero(condition)
@@ -197,10 +207,14 @@ def _apply(node: Call, data: list[Array], out: Array | None) -> Array:
         # A change of base spoils the last two bits.
         bits = (np.log(*data) / math.log(float(node.option or 0))).view(np.int64)
         return ((bits + 2) & -4).view(float)
-    if node.operation == "power" and node.args[1].is_exactly(2):
+    if _is_square(node):
         return np.square(data[0], out=out)
     function = ON_ARRAYS[node.operation]
     return function(*data) if out is None else function(*data, out=out)
+
+
+def _is_square(node: Node) -> bool:
+    return isinstance(node, Call) and node.operation == "power" and node.args[1].is_exactly(2)
 
 
 def _holds(condition: _Value) -> Flags:
@@ -220,9 +234,9 @@ def _bound(end: _Value, side: int) -> _Value:
 
 def _over_positions(operation: str, value: _Value) -> _Value:
     data, nulls = np.asfortranarray(value.data), value.nulls
-    if operation == "sum":
-        missing = None if nulls is None else np.asarray(nulls.any(axis=0))
-        return _Value(data.sum(axis=0, keepdims=True), missing)
+    if operation != "maximum":
+        total = data.sum(axis=0) if operation == "sum" else np.einsum("ij,ij->j", data, data)
+        return _Value(total[None], None if nulls is None else np.asarray(nulls.any(axis=0)))
     data = data if nulls is None else np.where(nulls, np.nan, data)
     missing = None if nulls is None else np.asarray(nulls.all(axis=0))
     return _Value(np.fmax.reduce(data, keepdims=True), missing)

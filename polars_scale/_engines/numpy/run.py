@@ -23,15 +23,20 @@ def run(kernel: Kernel, columns: Sequence[pl.Series], names: Sequence[str]) -> l
     order: Literal["C", "F"] = "F" if positions else "C"
     # An array for each run of lanes, so that keeping one output keeps little else alive.
     runs = {tile.lanes.start: tile.lanes for tile in work}
+    # Gathering several columns copies them, and the results may overwrite that copy.
     arrays = {
-        first: np.empty((lanes.stop - first, height), dtype, order) for first, lanes in runs.items()
+        first: np.empty((lanes.stop - first, height), dtype, order)
+        for first, lanes in runs.items()
+        if positions or lanes.stop - first == 1 or kernel.dtype != columns[0].dtype
     }
     masks: dict[int, Flags] = {}
 
     @np.errstate(all="ignore")
     def fill(tile: Tile) -> None:
-        out = arrays[tile.lanes.start]
-        nulls = kernel.run(*tile.read(columns), tile.lanes, out[:, tile.rows])
+        values, nulls = tile.read(columns)
+        if (out := arrays.get(tile.lanes.start)) is None:
+            out = arrays[tile.lanes.start] = np.require(values, requirements="W")
+        nulls = kernel.run(values, nulls, tile.lanes, out[:, tile.rows])
         if nulls is not None and nulls.any():
             masks.setdefault(tile.lanes.start, np.zeros(out.shape, bool, order))[:, tile.rows] = (
                 nulls
