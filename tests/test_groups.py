@@ -140,3 +140,19 @@ def test_few_and_many_groups(call, groups):
         rel_tol=1e-9,
         abs_tol=1e-11,
     )
+
+
+@pytest.mark.parametrize("groups", [7, 30_000])
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_many_or_dirty_groups_have_numpys_statistics(groups, is_lazy):
+    rng = np.random.default_rng(0)
+    table = rng.normal(1e6, 1, (groups, 450_000 // groups))
+    table[:, :2] = np.nan, np.inf
+    table[3] = np.nan
+    keys = np.arange(groups).repeat(table.shape[1])
+    order = rng.permutation(table.size)
+    frame = pl.DataFrame({"g": keys[order], "x": table.ravel()[order]})
+    fitted = ps.fit(frame.lazy() if is_lazy else frame, pl.col("x").scale.zscore().over("g"))
+    usable = table[:, 2:]
+    scores = (table - usable.mean(1, keepdims=True)) / usable.std(1, ddof=1, keepdims=True)
+    np.testing.assert_allclose(fitted.transform(frame)["x"], scores.ravel()[order], atol=1e-8)

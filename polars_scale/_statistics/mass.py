@@ -29,7 +29,8 @@ class Mass(NamedTuple):
         top = weights.argmax()
         scaled = weights / weights[top]
         scaled[top] = 0
-        mass = cls(weights[[top]], scaled.sum(keepdims=True), np.square(scaled).sum(keepdims=True))
+        squares = np.einsum("i,i", scaled, scaled)[None]
+        mass = cls(weights[[top]], scaled.sum(keepdims=True), squares)
         scaled[top] = 1
         return mass, scaled
 

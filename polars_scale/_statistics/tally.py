@@ -1,8 +1,9 @@
 """The count, extremes, mean and deviation of pieces of columns, which pool in any order."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from polars_scale._core.arrays import Array, Flags, Floats, Integers, map_in_thr
 from polars_scale._core.tiles import TILE_VALUES, Tile, size, tiles
 from polars_scale._engines.polars.collect import MANY_ROWS, collect
 from polars_scale._statistics.base import Aggregator, Rows
+from polars_scale._statistics.values import order_by_group, usable_runs
 
 # Squares of distances outside this range lose digits, or overflow when summed.
 _LEAST_SQUARABLE, _MOST_SQUARABLE = 1e-140, 1e140
@@ -20,6 +22,8 @@ _LEAST_SQUARABLE, _MOST_SQUARABLE = 1e-140, 1e140
 _FAR = 1e3
 # Up to here, filtering for each group and summing with SIMD beats one `group_by`.
 _FEW_GROUPS = 6
+# Past this, `group_by` falls out of the cache, and sorting the rows is quicker.
+_MANY_GROUPS = 25_000
 
 
 class Tally(NamedTuple):
@@ -68,6 +72,14 @@ def exact_distance(high: Array, low: Array) -> Floats:
         return np.subtract(high, low, dtype=float)
     # The difference may wrap, but it is never negative, so read as unsigned it is exact.
     return (high - low).view(np.uint64).astype(float)
+
+
+class _Block(NamedTuple):
+    """The rows of some groups, one group after another."""
+
+    rows: pl.Series
+    groups: Integers
+    lengths: Integers
 
 
 @dataclass(frozen=True)
@@ -150,9 +162,13 @@ class Tallies(Aggregator[list[Tally]]):
         """Tally a long stretch with Polars' own aggregates, if those are sound on it."""
         # The extremes skip NaN, so only a sum shows it.
         total = series.sum() if series.dtype.is_float() else 0
+        count = series.count()
         if not math.isfinite(total):
-            series = series.filter(series.abs() < math.inf)
-        if not (count := series.count()):
+            if self.moments:
+                count = len(series := series.filter(series.abs() < math.inf))
+            else:
+                count -= np.count_nonzero(np.isnan(series.drop_nulls().to_numpy()))
+        if not count:
             return None
         values = series.cast(pl.Float64) if self.moments else series
         is_summed = series.dtype == pl.Float64 and math.isfinite(total)
@@ -167,14 +183,21 @@ class Tallies(Aggregator[list[Tally]]):
         return tally if self._is_sound(tally) else None
 
     def _by_group(self, rows: Rows) -> Tally:
-        # Most columns are clean and well scaled, so only the others pay for more.
-        found = self._aggregated(rows, is_careful=False)
-        if doubtful := [i for i, tally in enumerate(found) if not self._is_sound(tally)]:
-            again = replace(rows, columns=[rows.columns[i] for i in doubtful])
-            for i, tally in zip(doubtful, self._aggregated(again, is_careful=True), strict=True):
-                found[i] = tally
+        found = dict(enumerate(self._aggregated(rows))) if rows.groups <= _MANY_GROUPS else {}
+        lanes = range(len(rows.columns))
+        # Most columns are clean and well scaled, so only the others pay for a sort.
+        if rest := [i for i in lanes if i not in found or not self._is_sound(found[i])]:
+            assert rows.group is not None
+            blocks = _sorted_blocks(rows.group.to_numpy())
+
+            def of_lane(i: int) -> Tally:
+                return Tally.joined([self._of_block(rows.columns[i], block) for block in blocks])
+
+            found.update(
+                zip(rest, map_in_threads(of_lane, rest, len(rest) * rows.height), strict=True)
+            )
         return Tally.joined(
-            [t._replace(entry=t.entry + i * rows.groups) for i, t in enumerate(found)]
+            [found[i]._replace(entry=found[i].entry + i * rows.groups) for i in lanes]
         )
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -188,32 +211,18 @@ class Tallies(Aggregator[list[Tally]]):
         return bool((np.isfinite(tally.above) & (is_near | (span == 0))).all())
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _aggregated(self, rows: Rows, *, is_careful: bool) -> list[Tally]:
-        assert rows.group is not None
+    def _aggregated(self, rows: Rows) -> list[Tally]:
+        """Tally each column's groups with Polars' own aggregates, which may prove unsound."""
         frame, x = rows.frame.with_columns(group=rows.group).lazy(), pl.exclude("group")
-        is_float = rows.series.dtype.is_float()
-        if is_careful and is_float:
-            frame = frame.with_columns(pl.when(x.abs() < np.inf).then(x))
         parts = {"low": x.min(), "high": x.max()}
-        if is_float and not (is_careful or self.moments):
+        if rows.series.dtype.is_float() and not self.moments:
             # The extremes skip NaN, so nothing else would show that it is there.
             parts["size"] = x.is_not_nan().sum()
-        elif is_careful or any(column.has_nulls() for column in rows.columns):
+        elif any(column.has_nulls() for column in rows.columns):
             parts["size"] = x.count()
         if self.moments:
             values = x if dtypes.is_whole(rows.series.dtype) else x.cast(pl.Float64)
-            unit = pl.lit(1.0)
-            if is_careful and dtypes.is_whole(rows.series.dtype):
-                values = (values - values.min()).reinterpret(signed=False).cast(pl.Float64)
-            elif is_careful:
-                unit = (values.max() - values.min()).clip(lower_bound=1e-300)
-                values = (values - values.min()) / unit
-            parts["above"], parts["deviation"] = values.mean(), values.std(ddof=0)
-            if is_careful:
-                parts["above"], parts["deviation"] = (
-                    parts["above"] * unit,
-                    parts["deviation"] * unit,
-                )
+            parts["mean"], parts["deviation"] = values.mean(), values.std(ddof=0)
         exprs = [pl.len(), *(expr.name.prefix(name) for name, expr in parts.items())]
         if rows.groups > _FEW_GROUPS or rows.height < 2 * MANY_ROWS:
             table = collect(frame.group_by("group").agg(exprs), rows.height)
@@ -223,15 +232,46 @@ class Tallies(Aggregator[list[Tally]]):
         found = {column.name: column.fill_null(0).to_numpy() for column in table}
         entry, zeros, tallies = found["group"].astype(np.int64), np.zeros(table.height), []
         for i in range(len(rows.columns)):
-            low, high, above = found[f"low{i}"], found[f"high{i}"], found.get(f"above{i}", zeros)
-            if self.moments and not is_careful:
-                above = above - low
+            low, high = found[f"low{i}"], found[f"high{i}"]
+            above = found[f"mean{i}"] - low if self.moments else zeros
             # A sum rounds, so a constant's mean and deviation need this to come out exact.
             varies = low != high
             counts = found.get(f"size{i}", found["len"]).astype(np.int64)
             deviation = found.get(f"deviation{i}", zeros) * varies
             tallies.append(Tally(entry, counts, low, high, above * varies, deviation))
         return tallies
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _of_block(self, column: pl.Series, block: _Block) -> Tally:
+        values, counts = usable_runs(column.gather(block.rows), block.lengths)
+        entry, counts = block.groups[counts > 0], counts[counts > 0]
+        starts = np.cumsum(counts) - counts
+        low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        if not self.moments:
+            return Tally(entry, counts, low, high, *np.zeros((2, len(entry))))
+        distances, unit = exact_distance(values, low.repeat(counts)), squarable_unit(low, high)
+        if (unit != 1).any():
+            distances /= unit.repeat(counts)
+        above = np.add.reduceat(distances, starts) / counts
+        distances -= above.repeat(counts)
+        squares = np.add.reduceat(np.square(distances, out=distances), starts)
+        return Tally(entry, counts, low, high, above * unit, np.sqrt(squares / counts) * unit)
+
+
+def _sorted_blocks(group: Array) -> list[_Block]:
+    """Order the rows by group, and cut between groups into blocks that fit in the cache."""
+    order = order_by_group(group)
+    ordered = group[order]
+    bounds = np.flatnonzero(np.diff(ordered, prepend=-1, append=-1))
+    cuts = np.unique(bounds.searchsorted([*range(0, len(order), TILE_VALUES), len(order)]))
+    return [
+        _Block(
+            pl.Series(order[bounds[first] : bounds[end]], dtype=pl.get_index_type()),
+            ordered[bounds[first:end]].astype(np.int64),
+            np.diff(bounds[first : end + 1]),
+        )
+        for first, end in pairwise(cuts)
+    ]
 
 
 def squarable_unit(low: Array, high: Array) -> Floats:

@@ -26,6 +26,17 @@ def _is_usable(series: pl.Series) -> pl.Series:
     return series.is_finite().fill_null(False) if series.dtype.is_float() else series.is_not_null()
 
 
+def usable_runs(series: pl.Series, lengths: Integers) -> tuple[Array, Integers]:
+    """Return the usable values of runs of these lengths, and how many each run keeps."""
+    values = usable_array(series)
+    if len(lengths) == 1:
+        return values, np.array([len(values)])
+    if len(values) < len(series):
+        passed = np.concatenate([[0], np.cumsum(_is_usable(series).to_numpy())])
+        lengths = np.diff(passed[np.cumsum(lengths)], prepend=0)
+    return values, lengths
+
+
 def usable_by_group(series: pl.Series, group: pl.Series) -> tuple[Array, Array]:
     """Return the usable values and the group number of each."""
     keep = _is_usable(series)
@@ -73,13 +84,7 @@ class Values:
     @classmethod
     def of_runs(cls, series: pl.Series, lengths: Integers) -> "Values":
         """Take groups that already follow each other, and drop what is not usable."""
-        values = usable_array(series)
-        if len(lengths) == 1:
-            return cls.of(values)
-        if len(values) < len(series):
-            passed = np.concatenate([[0], np.cumsum(_is_usable(series).to_numpy())])
-            lengths = np.diff(passed[np.cumsum(lengths)], prepend=0)
-        return cls(values, lengths)
+        return cls(*usable_runs(series, lengths))
 
     @classmethod
     def by_group(cls, values: Array, groups: Array, size: int) -> "Values":

@@ -34,6 +34,8 @@ from polars_scale._statistics.weights import checked_weights, inline_weights, we
 _LEAST_FLOAT = 5e-324
 # The reciprocal of a smaller unit would overflow.
 _LEAST_UNIT = 2.0**-1000
+# The weights share the cache with the values.
+_STRETCH = TILE_VALUES // 2
 
 
 @dataclass(eq=False)
@@ -88,7 +90,7 @@ class _WeightedTallies(Aggregator[list[_Weighed]]):
     def summarise(self, rows: Rows) -> list[_Weighed]:
         lanes = len(rows.columns)
         if rows.group is None:
-            starts = range(0, max(rows.height, 1), TILE_VALUES)
+            starts = range(0, max(rows.height, 1), _STRETCH)
             return map_in_threads(partial(_of_stretch, rows), starts, lanes * rows.height)
         of_lane = partial(_by_group, rows, checked_weights(rows.guides["weights"]))
         return map_in_threads(of_lane, range(lanes), lanes * rows.height)
@@ -104,14 +106,14 @@ class _WeightedTallies(Aggregator[list[_Weighed]]):
 @np.errstate(over="ignore", invalid="ignore")  # A range that overflows is refused later.
 def _of_stretch(rows: Rows, start: int) -> _Weighed:
     """Tally a stretch of every column, while its weights are in cache."""
-    weights = checked_weights(rows.guides["weights"].slice(start, TILE_VALUES))
+    weights = checked_weights(rows.guides["weights"].slice(start, _STRETCH))
     lanes, shared = len(rows.columns), None
     low, high = np.zeros((2, lanes), dtypes.numpy_name(rows.series.dtype))
     tally = Tally(np.arange(lanes), np.zeros(lanes, np.int64), low, high, *np.zeros((2, lanes)))
     masses, is_positive = [], weights > 0
     positive = int(np.count_nonzero(is_positive))
     for i, column in enumerate(rows.columns):
-        values, kept = weighted_rows(column.slice(start, TILE_VALUES), is_positive)
+        values, kept = weighted_rows(column.slice(start, _STRETCH), is_positive)
         if len(values) == positive:
             mass, scaled = shared = shared or Mass.of_all(weights[kept])
         else:

@@ -1,5 +1,7 @@
 """What a weight may be: a finite number that is not negative."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -46,7 +48,7 @@ def weighted_rows(values: pl.Series, has_weight: Flags) -> tuple[Array, Flags | 
         # NumPy would get integers with nulls as floats, and lose their digits.
         found = values.fill_null(0)
     array = found.to_numpy()
-    if array.dtype.kind == "f":
+    if array.dtype.kind == "f" and not math.isfinite(found.sum()):
         is_kept = is_kept & np.isfinite(array)
     return (array, slice(None)) if is_kept.all() else (array[is_kept], is_kept)
 
