@@ -262,7 +262,7 @@ def _sorted_blocks(group: Array) -> list[_Block]:
     """Order the rows by group, and cut between groups into blocks that fit in the cache."""
     order = order_by_group(group)
     ordered = group[order]
-    bounds = np.flatnonzero(np.diff(ordered, prepend=-1, append=-1))
+    bounds = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
     cuts = np.unique(bounds.searchsorted([*range(0, len(order), TILE_VALUES), len(order)]))
     return [
         _Block(
