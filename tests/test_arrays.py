@@ -114,3 +114,22 @@ def test_errors():
             WAYS[way](pl.DataFrame({"x": [["a"]]}, {"x": pl.Array(pl.String, 1)}), x.scale.zscore())
     with pytest.raises(ps.DataError, match=r"'x\[1\]' has values at or below 0.*1 row"):
         ps.fit_transform(pl.DataFrame({"x": np.array([[1.0, 0.0]])}), x.scale.log())
+    with pytest.raises(pl.exceptions.InvalidOperationError, match="'x' has values at or below 0"):
+        pl.DataFrame({"x": np.array([[1.0, 0.0]])}).select(x.scale.log())
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_what_lies_under_a_null_array_is_no_bad_value(engine):
+    frame = pl.DataFrame({"x": np.array([[1.0, 10.0], [-1.0, 0.0]]), "is_kept": [True, False]})
+    logs = pl.when("is_kept").then(x).scale.log10()
+    assert frame.lazy().select(logs).collect(engine=engine)["x"].to_list() == [[0, 1], None]
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_whole_arrays_take_any_source_and_can_be_aggregated(engine):
+    frame = pl.LazyFrame({"x": np.array([[3.0, 4.0], [0.0, 2.0]]), "g": [1, 1]})
+    units = ps.normalize_rows(x.reverse())
+    assert frame.select(units).collect(engine=engine)["x"].to_list() == [[0, 1], [0.6, 0.8]]
+    lasts = frame.group_by("g").agg(units.last()).collect(engine=engine)
+    assert lasts["x"].to_list() == [[0.6, 0.8]]
+    assert frame.clear().select(units).collect(engine=engine).shape == (0, 1)

@@ -15,6 +15,10 @@ def wide(columns):
     return pl.DataFrame({f"c{i}": [1.0, 2.0, 4.0 + i] for i in range(columns)})
 
 
+def vectors(width):
+    return pl.DataFrame({"c0": [[1.0] * width]}, {"c0": pl.Array(pl.Float64, width)})
+
+
 def plan(frame, exprs):
     return frame.lazy().select(exprs).explain(optimized=False)
 
@@ -49,6 +53,7 @@ GROWTH = {
     ),
     "shared steps": (lambda n: plan(wide(3), ps.shared(chained(pl.all(), "center()", n))), 1),
     "shared columns": (lambda n: plan(wide(n), ps.shared(pl.all().scale.zscore())), 1),
+    "positions": (lambda n: plan(vectors(n), ps.normalize_rows(x.scale.symlog())), 0),
     "bins": (lambda n: plan(wide(1), x.scale.bin(n * 100)), 0),
     "quantiles": (lambda n: plan(wide(1), x.scale.quantile(n * 100)), 0),
     "one-hot bins": (lambda n: plan(wide(1), x.scale.bin(n).scale.onehot()), 1),

@@ -48,7 +48,7 @@ class Solved(Node):
 
 
 class Native(Node):
-    """A node that sees all the rows and translates itself. Subclasses live in the Polars engine.
+    """A node that translates itself, and may see all the rows. Its subclasses are the engine's.
 
     A subclass sets `args` and `dtype`. It may mention an operand as often as it likes.
     """

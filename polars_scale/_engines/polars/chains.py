@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_scale._core.dtypes import FLOAT64
 from polars_scale._engines.polars import unstable
+from polars_scale._engines.polars.arrays import on_whole_array
 from polars_scale._engines.polars.expressions import lowered
 from polars_scale._engines.polars.free import free_expression, free_expressions
 from polars_scale._engines.polars.inline import PerGroup, inline_expression, list_body
@@ -19,6 +20,7 @@ from polars_scale._engines.polars.shortcuts import unless_ordinary, with_shortcu
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import Input, Known, Node, in_order
 from polars_scale._formula.records import Entry
+from polars_scale._plan.arrays import layers_behind
 from polars_scale._plan.graph import Column, Origin, Step, steps_behind
 from polars_scale._plan.inline import inline_formulas, overall_of
 from polars_scale._plan.shortcuts import Shortcuts, shortcuts
@@ -59,6 +61,8 @@ class Chains:
                 self._light.add(node.key)
 
     def expressions(self, outputs: Sequence[Column], waiting: Sequence[Step]) -> list[pl.Expr]:
+        if arrays := self._whole_arrays(outputs):
+            return [*map(self._expression, arrays)]
         # A step that waits to learn its outputs is here only to say that it cannot.
         steps = [*steps_behind(outputs, to_learn=True), *waiting]
         learns_later = any(step.statistic and step.inputs[0].step for step in steps)
@@ -79,6 +83,19 @@ class Chains:
         nodes = [self._nodes[column.origin] for column in outputs]
         _check_repeats(sum(self._weight(node) for node in nodes))
         return free_expressions(nodes, self._exprs, elementwise=self._is_elementwise(nodes))
+
+    def _whole_arrays(self, outputs: Sequence[Column]) -> list[Node]:
+        """Return the outputs if all are Arrays on which nothing is learned, or else nothing."""
+        results = []
+        for output in outputs:
+            array, layers = layers_behind(output) or (output, [])
+            if not layers or array.step or any(steps[0].statistic for steps in layers):
+                return []
+            node = self._nodes[array.origin]
+            for step, *_ in layers:
+                node = on_whole_array(node, array.name, step)
+            results.append(node)
+        return results
 
     def _normalized(self, step: Step, outputs: Sequence[Column]) -> list[pl.Expr] | None:
         if not isinstance(step.transform, NormalizeRows) or outputs[0].step is not step:

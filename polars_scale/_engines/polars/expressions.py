@@ -96,6 +96,8 @@ class Translator:
             return literal(node)
         if isinstance(node, Input):
             return self._inputs[node.key]
+        if isinstance(node, Native):
+            return node.expression(args)
         if isinstance(node, Between):
             return args[0].is_between(args[1], args[2])
         if isinstance(node, Lookup):

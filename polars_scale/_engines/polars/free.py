@@ -9,6 +9,7 @@ from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.expressions import Translator, lowered
 from polars_scale._engines.polars.matching import needs_gather
 from polars_scale._engines.polars.scopes import Scope, StageScope, StructScope, enclosed, packed
+from polars_scale._formula.aggregates import Native
 from polars_scale._formula.nodes import Input, Known, Lookup, Match, Node, Require, in_order
 
 
@@ -69,7 +70,7 @@ def _has_large_table(nodes: Sequence[Node]) -> bool:
 def _repeats_any(nodes: Sequence[Node]) -> bool:
     """Tell whether any value is needed twice, and so needs a name."""
     read = [arg for node in nodes for arg in node.args if not isinstance(arg, Known)]
-    return len(set(read)) < len(read) or any(isinstance(n, Match | Require) for n in nodes)
+    return len(set(read)) < len(read) or any(isinstance(n, Match | Native | Require) for n in nodes)
 
 
 def _trunk(results: Sequence[Node]) -> Node | None:

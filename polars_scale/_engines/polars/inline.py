@@ -133,8 +133,6 @@ class _Enclosed(Translator):
             # As one list for each group, all the groups reach Python in a single call.
             lists = packed(args)[0].implode()
             return lists.map_batches(node.solve, node.dtype, is_elementwise=True)
-        if isinstance(node, Native):
-            return node.expression(args)
         if isinstance(node, Items):
             return args[0].explode(empty_as_null=False)
         if isinstance(node, Steps):

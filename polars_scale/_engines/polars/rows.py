@@ -24,6 +24,7 @@ from polars_scale._transforms.products import NormalizeRows
 # Between this and its reciprocal, no square in a norm has overflowed or vanished.
 _LEAST_NORM = 1e-140
 _MOST_COLUMNS = 800
+_ITEM = Operand(Field("", FLOAT64), Input(0, FLOAT64))
 
 
 def normalized_rows(transform: NormalizeRows, values: Sequence[pl.Expr]) -> list[pl.Expr]:
@@ -36,10 +37,8 @@ def normalized_rows(transform: NormalizeRows, values: Sequence[pl.Expr]) -> list
     nodes: list[Node] = [Input(i, FLOAT64) for i in range(len(values))]
     translator = Translator(FlatScope(), dict(enumerate(values)), elementwise=True)
     (norm,) = translator.translate([transform._norm(nodes)])
-    # A missing norm is not between, and spreads to the whole row as it should.
-    is_extreme = norm.log().abs().is_between(-math.log(_LEAST_NORM), math.inf)
-    row, along, divisor = pl.concat_list(values), _along_a_row(transform), norm.clip(_LEAST_NORM)
-    careful = row.list.eval(along)
+    is_extreme, divisor = _is_extreme(norm), norm.clip(_LEAST_NORM)
+    careful = pl.concat_list(values).list.eval(_along_a_row(transform))
     return [
         pl.when(is_extreme & (value != 0))
         .then(careful.list.get(i, null_on_oob=True))
@@ -48,9 +47,26 @@ def normalized_rows(transform: NormalizeRows, values: Sequence[pl.Expr]) -> list
     ]
 
 
+def normalized_arrays(transform: NormalizeRows, width: int, arrays: pl.Expr) -> pl.Expr:
+    """Return each Array divided by its norm, as Float64."""
+    wide = arrays.cast(pl.Array(pl.Float64, width))
+    bare = _as_aggregates(transform._norm([_ITEM.raw]))
+    norm = wide.arr.agg(pl.when(~pl.element().has_nulls()).then(bare).first())
+    careful = wide.arr.eval(_along_a_row(transform), as_list=True).list.to_array(width)
+    return pl.when(_is_extreme(norm)).then(careful).otherwise(wide / norm)
+
+
+def _is_extreme(norm: pl.Expr) -> pl.Expr:
+    # A missing norm is not between, and spreads to the whole row as it should.
+    return norm.log().abs().is_between(-math.log(_LEAST_NORM), math.inf)
+
+
 def _along_a_row(transform: NormalizeRows) -> pl.Expr:
-    """Return the formula for one column, with what it takes across columns as aggregates."""
-    x = Operand(Field("", FLOAT64), Input(0, FLOAT64))
+    return _as_aggregates(*transform.compute([_ITEM], NOTHING))
+
+
+def _as_aggregates(formula: Node) -> pl.Expr:
+    """Return a formula of one column, with what it takes across columns as aggregates."""
 
     def along(node: Node) -> Node:
         if not isinstance(node, Call) or node.operation not in ("sum", "maximum"):
@@ -60,5 +76,4 @@ def _along_a_row(transform: NormalizeRows) -> pl.Expr:
             return Aggregate("sum", values)
         return maximum(Aggregate("max", values), *node.args[1:])
 
-    (formula,) = rewritten(transform.compute([x], NOTHING), along)
-    return list_body(formula, {0: pl.element()})
+    return list_body(*rewritten([formula], along), {0: pl.element()})
