@@ -119,9 +119,13 @@ class _Evaluation:
         if isinstance(node, Call):
             return self._call(node, out)
         if isinstance(node, Require):
+            # The result comes first, as its arithmetic hides the wait for memory. So it may not
+            # overwrite the values, which the check has yet to read.
+            is_apart = out is not None and not np.may_share_memory(out, self._given.data)
+            result = self.of(node.args[0], out if is_apart else None)
             if _holds(self.of(node.args[1])).any():
                 raise BadValuesError(node.problem)
-            return self.of(node.args[0], out)
+            return result
         if isinstance(node, Lookup):
             index = self.of(node.args[0])
             return _Value(self._kernel.tables[node].take(index.data, mode="clip"), index.nulls)
@@ -207,6 +211,8 @@ def _apply(node: Call, data: list[Array], out: Array | None) -> Array:
         # A change of base spoils the last two bits.
         bits = (np.log(*data) / math.log(float(node.option or 0))).view(np.int64)
         return ((bits + 2) & -4).view(float)
+    if node.operation == "power" and node.args[0].is_exactly(2):
+        return np.exp2(data[1], out=out)
     if _is_square(node):
         return np.square(data[0], out=out)
     function = ON_ARRAYS[node.operation]
