@@ -28,11 +28,17 @@ def map_in_threads(function: Callable[[T], R], items: Sequence[T], values: int) 
     """Map NumPy work, which releases the GIL, over items with so many values in all."""
     if len(items) == 1 or values < _VALUES_FOR_THREADS:
         return [function(item) for item in items]
-    # glibc returns freed memory to the system until it has seen a block this large freed. Without
-    # this, each tile's temporaries would be fresh pages, which take longer than the arithmetic.
-    np.empty(_SCRATCH_BYTES, np.uint8)
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         return list(pool.map(function, items))
+
+
+def keep_freed_memory() -> None:
+    """Have temporary arrays reuse memory, as fresh pages take longer than the arithmetic.
+
+    glibc gives back each large block until it has seen a larger one freed. Streams go without
+    this, as it would raise their peak by half.
+    """
+    np.empty(_SCRATCH_BYTES, np.uint8)
 
 
 def enumerate_ragged(sizes: Integers) -> tuple[Integers, Integers]:

@@ -9,6 +9,7 @@ from typing import TypeVar
 import polars as pl
 
 from polars_scale._core import dtypes
+from polars_scale._core.arrays import keep_freed_memory
 from polars_scale._engines.polars import unstable
 from polars_scale._engines.program import Forward
 from polars_scale._plan.arrays import array_behind
@@ -132,6 +133,7 @@ class Reader:
         return jobs, results
 
     def _at_once(self, jobs: list[Job], results: dict[str, Column | Groups]) -> list[object]:
+        keep_freed_memory()
         if not results:
             return summarised(jobs, self.sources, 0)
         made = self.computed(results)

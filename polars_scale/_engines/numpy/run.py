@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale._core import dtypes
-from polars_scale._core.arrays import Array, Flags, map_in_threads
+from polars_scale._core.arrays import Array, Flags, keep_freed_memory, map_in_threads
 from polars_scale._core.tiles import Tile, size, tiles
 from polars_scale._engines.numpy.kernel import Kernel
 from polars_scale._engines.polars import unstable
@@ -19,6 +19,7 @@ def run(kernel: Kernel, columns: Sequence[pl.Series], names: Sequence[str]) -> l
     if not height:
         empty = pl.Array(kernel.dtype, positions) if positions else kernel.dtype
         return [pl.Series(name, [], empty) for name in names]
+    keep_freed_memory()
     work = tiles(columns)
     order: Literal["C", "F"] = "F" if positions else "C"
     # An array for each run of lanes, so that keeping one output keeps little else alive.
