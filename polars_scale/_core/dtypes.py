@@ -98,6 +98,23 @@ def numpy_name(dtype: pl.DataType) -> str:
     return "bool" if type(dtype) is pl.Boolean else type(dtype).__name__.lower()
 
 
+def bits(dtype: pl.DataType) -> int:
+    """Return the width of an integer dtype."""
+    return int(type(dtype).__name__.partition("Int")[2])
+
+
+def integer_range(dtype: pl.DataType) -> tuple[int, int]:
+    """Return the least and greatest value of an integer dtype, or of ticks as Int64."""
+    dtype = INT64 if is_temporal(dtype) else dtype
+    size = 1 << bits(dtype)
+    return (-size // 2, size // 2 - 1) if dtype.is_signed_integer() else (0, size - 1)
+
+
+def as_ticks(values: pl.Series) -> pl.Series:
+    """Return times as counts of their unit, and other values as they are."""
+    return values.to_physical() if is_temporal(values.dtype) else values
+
+
 def float_output(*dtypes: pl.DataType) -> pl.DataType:
     return FLOAT32 if all(map(is_narrow_float, dtypes)) else FLOAT64
 

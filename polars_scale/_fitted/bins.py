@@ -13,6 +13,7 @@ from polars_scale._engines.program import Forward
 from polars_scale._fitted import report
 from polars_scale._fitted.learn import reading
 from polars_scale._plan.graph import Column, Groups, Step, inputs_behind
+from polars_scale._plan.parameters import with_global
 from polars_scale._plan.schema import check_inputs
 from polars_scale._scan.parts import AnyFrame, Data
 from polars_scale._transforms.bins import Bin
@@ -50,15 +51,12 @@ def bin_table(fitted: "Fitted", name: str, frame: Data | None, target: str | Non
 
 def _intervals(step: Step) -> pl.DataFrame:
     """List the bins of each group by its number. Unseen groups come last."""
-    transform, stats = step.transform, step.stats
+    transform = step.transform
     assert isinstance(transform, Bin)
     if step.statistic is None:
         texts = pl.Series(transform.given_intervals())
     else:
-        if step.ungrouped is not None:
-            stats = stats.followed_by(step.ungrouped.stats)
-            is_known = step.statistic.known(stats)
-            stats = stats[np.where(is_known, np.arange(len(is_known)), len(is_known) - 1)]
+        stats = step.stats if step.ungrouped is None else with_global(step)
         texts = transform.learned_intervals(stats, step.field)["label"]
     group, index = np.divmod(np.arange(len(texts), dtype=np.uint32), np.uint32(transform.count))
     table = pl.DataFrame({"group": group, "index": index, "interval": texts})

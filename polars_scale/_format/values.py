@@ -165,7 +165,7 @@ def decode_value(data: object) -> object:
 
 def encode_labels(labels: pl.Series) -> list[object]:
     """Write keys or categories. Times are counts of their unit: Python's stop at microseconds."""
-    items = (labels.to_physical() if labels.dtype.is_temporal() else labels).to_list()
+    items = dtypes.as_ticks(labels).to_list()
     return items if dtypes.is_text(labels.dtype) else list(map(encode_value, items))
 
 

@@ -159,6 +159,11 @@ class Known(Node):
         return not isinstance(self.value, np.ndarray) and self.value == constant
 
     @property
+    def scalar(self) -> Scalar:
+        """The only entry, as a plain Python value."""
+        return self.value.item() if isinstance(self.value, np.ndarray | np.generic) else self.value
+
+    @property
     def array(self) -> Array:
         if isinstance(self.value, np.ndarray):
             return self.value

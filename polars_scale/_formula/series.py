@@ -9,7 +9,7 @@ from functools import reduce
 from polars_scale._core.arrays import to_series
 from polars_scale._core.dtypes import INT64, UINT32
 from polars_scale._formula.functions import look_up, where
-from polars_scale._formula.nodes import Known, Lookup, Node, Rank, Term, known
+from polars_scale._formula.nodes import Call, Known, Lookup, Node, Rank, Term, known
 from polars_scale._formula.operations import Operation
 
 # The series of x * coth(x / 2) in powers of x², highest first; exact for |x| < 1/4.
@@ -76,6 +76,19 @@ DEFINITIONS: dict[Operation, Callable[..., Node]] = {
     "expm1": _expm1,
     "normal_score": _normal_score,
 }
+
+
+def floored(node: Call) -> Node:
+    """Return `//` or `%` of floats by the steps that give Polars' bits."""
+    (x, divisor), dtype = node.args, node.dtype
+    whole = Call("floor", (Call("divide", node.args, dtype),), dtype)
+    if node.operation == "floor_divide":
+        return whole
+    return Call("subtract", (x, Call("multiply", (divisor, whole), dtype)), dtype)
+
+
+def is_leap(year: Node) -> Node:
+    return (year % 4).eq(0) & (~(year % 100).eq(0) | (year % 400).eq(0))
 
 
 def bisected(rank: Rank, x: Node, group: Node | None = None) -> Node:

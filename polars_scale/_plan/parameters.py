@@ -42,6 +42,15 @@ def frozen(steps: Sequence[Step]) -> Frozen:
     return Frozen(learned.parameters[np.array(lanes)], known[lanes])
 
 
+def with_global(step: Step) -> Record:
+    """Return each group's statistics, with those of all rows for empty groups and at the end."""
+    assert step.statistic is not None
+    assert step.ungrouped is not None
+    stats = step.stats.followed_by(step.ungrouped.stats)
+    is_known = step.statistic.known(stats)
+    return stats[np.where(is_known, np.arange(len(is_known)), len(is_known) - 1)]
+
+
 def _by_group(step: Step) -> Frozen:
     statistic, learned, field = step.statistic, step.learned, step.field
     assert statistic is not None
@@ -49,9 +58,7 @@ def _by_group(step: Step) -> Frozen:
     stats = learned.stats.followed_by(statistic.neutral(field))
     overall = None if learned.is_verbatim else statistic.overall(stats)
     if step.ungrouped is not None:
-        stats = learned.stats.followed_by(step.ungrouped.stats)
-        is_known = statistic.known(stats)
-        stats = stats[np.where(is_known, np.arange(len(is_known)), len(is_known) - 1)]
+        stats = with_global(step)
     if learned.parameters is None:
         learned.parameters = step.transform.parameters(stats, overall or stats, field)
     return Frozen(learned.parameters, statistic.known(stats))

@@ -143,8 +143,12 @@ class Planner:
 
     def apply(self, recipe: Apply, context: Context) -> list[Column]:
         # Only an inline expression has bound columns, and a window step can run only inline.
-        if not self.bound and (refusal := getattr(recipe.transform, "refusal", None)):
-            raise TypeError(refusal)
+        if not self.bound and recipe.transform.is_window:
+            raise TypeError(
+                f"ps.fit cannot freeze {recipe.transform.name}, whose statistics move with each "
+                "row. Apply it in a with_columns before ps.fit, and give new rows enough of their "
+                "history"
+            )
         guides, waiting = dict[Role, Column](), len(self.waiting)
         for role, expr in recipe.guides.items():
             found = self.columns(expr, Context())

@@ -126,14 +126,10 @@ def _is_direct(source: pl.DataType, dtype: pl.DataType) -> bool:
 def _may_fail(source: pl.DataType, dtype: pl.DataType) -> bool:
     if source.is_integer() and dtype.is_integer():
         loses_sign = source.is_signed_integer() and dtype.is_unsigned_integer()
-        return loses_sign or _bits(dtype) <= _bits(source)
+        return loses_sign or dtypes.bits(dtype) <= dtypes.bits(source)
     if dtype.is_integer():
         return source != BOOLEAN
     return isinstance(dtype, pl.Enum) or (source == STRING and dtype.is_float())
-
-
-def _bits(dtype: pl.DataType) -> int:
-    return int(str(dtype).partition("Int")[2])
 
 
 def _between_times(x: Node, dtype: pl.DataType) -> tuple[Node, bool]:

@@ -11,6 +11,8 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
+from polars_scale._core import dtypes
+
 MAX_DEPTH = 200
 MAX_SIZE = 100_000
 """The operations of one expression, counting a shared one at each of its uses."""
@@ -41,7 +43,7 @@ class Constant:
 
     def __post_init__(self) -> None:
         # As text, NaN equals itself and -0.0 differs from 0.0.
-        plain = self.values.to_physical() if self.values.dtype.is_temporal() else self.values
+        plain = dtypes.as_ticks(self.values)
         object.__setattr__(self, "_identity", (self.values.dtype, repr(plain.to_list())))
 
 

@@ -58,9 +58,7 @@ class Reader:
         if groups is not None and groups.table.is_empty():
             return statistic.neutral(field)[:0]
         lanes = 1 if subject.is_pooled else len(subject.columns)
-        shape = Shape(
-            self.in_memory, lanes, groups.table.height if groups else None, tuple(subject.guides)
-        )
+        shape = Shape(self.in_memory, lanes, groups.table.height if groups else None)
         return (yield from about(statistic.learn(field, shape), subject))
 
     def run(self, task: Asking[T]) -> T:

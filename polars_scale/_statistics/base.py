@@ -39,8 +39,6 @@ class Shape(NamedTuple):
     lanes: int = 1
     """How many alike columns are learned together."""
     groups: int | None = None
-    roles: tuple[Role, ...] = ()
-    """The guides that each batch comes with."""
 
     @property
     def entries(self) -> int:
@@ -148,9 +146,9 @@ class Statistic(ABC, Generic[Stats]):
     @abstractmethod
     def learn(self, field: Field, shape: Shape) -> Learning[Stats]: ...
 
-    @abstractmethod
     def known(self, stats: Stats) -> Flags:
-        """Tell which entries had a usable value."""
+        """Tell which entries had a usable value. A record without a `count` needs its own."""
+        return vars(stats)["count"].array > 0
 
     def weighted(self) -> "Statistic[Any]":
         """Return the form of the statistic that counts each row by its weight."""

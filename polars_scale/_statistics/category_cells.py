@@ -72,7 +72,7 @@ def added(tables: list[pl.DataFrame]) -> pl.DataFrame:
     return collect(cells.lazy().group_by(keys).agg(pl.all().sum()), cells.height)
 
 
-def widest(targets: list[pl.DataFrame]) -> pl.DataFrame:
+def joined_targets(targets: list[pl.DataFrame]) -> pl.DataFrame:
     return (
         pl.concat(targets)
         .select(pl.col("name").first(), pl.col("least").min(), pl.col("greatest").max())
@@ -85,11 +85,11 @@ def joined(pile: list[Piece]) -> Piece:
         return pile[0]
     unit = max(piece.unit for piece in pile)
     cells = added([rescaled(piece.cells, piece.unit / (unit or 1.0)) for piece in pile])
-    return Piece(cells, unit, widest([piece.target for piece in pile]))
+    return Piece(cells, unit, joined_targets([piece.target for piece in pile]))
 
 
 @dataclass(frozen=True)
-class Cells(Aggregator[list[Piece]]):
+class CategoryCells(Aggregator[list[Piece]]):
     """The cells of all rows, in pieces that may overlap."""
 
     kind: Kind

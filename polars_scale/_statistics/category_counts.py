@@ -18,20 +18,20 @@ from polars_scale._statistics.category_cells import (
     FOLDS,
     KEYS,
     TARGET,
-    Cells,
+    CategoryCells,
     Kind,
     added,
     cell_schema,
     joined,
+    joined_targets,
     rescaled,
-    widest,
 )
 from polars_scale._statistics.census import Census, RowCensus, TableCensus, in_order
 
 
 @dataclass(eq=False)
 class Counts(Record):
-    """Cells in the order of their keys, and for each group what `Piece` says of them."""
+    """CategoryCells in the order of their keys, and for each group what `Piece` says of them."""
 
     count: Count
     """The counted rows whose category is not missing."""
@@ -65,7 +65,7 @@ class Counts(Record):
         for record in records:
             tables.append(record.cells.with_columns(pl.col("group") + start))
             start += record.groups
-        target = widest([record.target for record in records])
+        target = joined_targets([record.target for record in records])
         return replace(super().followed_by(*others), cells=pl.concat(tables), target=target)
 
 
@@ -104,7 +104,7 @@ class CategoryCounts(Mergeable[Record]):
         return RowCensus.of(self.kind, x, guides)
 
     def learn(self, field: Field, shape: Shape) -> Learning[Counts]:
-        cells, unit, target = joined((yield from summary_of(Cells(self.kind))))
+        cells, unit, target = joined((yield from summary_of(CategoryCells(self.kind))))
         return _counts(field, cells, np.full(shape.entries, unit), target)
 
     def known(self, stats: Record) -> Flags:
@@ -123,7 +123,7 @@ class CategoryCounts(Mergeable[Record]):
         for stats in (old, new):
             group = stats.cells["group"].to_numpy()
             tables.append(rescaled(stats.cells, pl.Series(stats.unit.array[group] / unit[group])))
-        return _counts(field, added(tables), unit, widest([old.target, new.target]))
+        return _counts(field, added(tables), unit, joined_targets([old.target, new.target]))
 
     def validate(self, stats: Record) -> None:
         assert isinstance(stats, Counts)

@@ -57,7 +57,7 @@ class Sums(NamedTuple):
         return self.weight * self.rows_per_weight >= rows * (1 - native.TIE)
 
 
-class Extent(NamedTuple):
+class TargetFacts(NamedTuple):
     """What must be known of a target to refuse one with a single value."""
 
     name: str
@@ -71,7 +71,7 @@ class Census(ABC):
     square: Node | None
     total: Node | None
     part: Node | None
-    target: Extent
+    target: TargetFacts
 
     def sums(self, without: Sequence[int | None] = (None,)) -> list[Sums]:
         """Add up the cells once for each of these parts, leaving that part out."""
@@ -142,7 +142,7 @@ class TableCensus(Census):
         self.weight, self.square = columns.get("weight", columns["rows"]), columns.get("square")
         self.total, self.part = columns.get("total"), columns.get("part")
         name, least, greatest = target.row(0) if target.height else ("", 0, 1)
-        self.target = Extent(name, known(least == greatest))
+        self.target = TargetFacts(name, known(least == greatest))
 
     def _by_category(self, values: Sequence[Node]) -> list[Node]:
         sums = (np.bincount(self._category, each.array, len(self._owner)) for each in values)
@@ -200,7 +200,7 @@ class RowCensus(Record, Census):
     square: Node | None
     total: Node | None
     part: Node | None
-    target: Extent
+    target: TargetFacts
     also: str | None = None
 
     @classmethod
@@ -220,9 +220,9 @@ class RowCensus(Record, Census):
             weight = where(counts, given / (given * 0 + Aggregate("max", given)), 0.0)
             square = weight * weight
         if y is None:
-            return cls(x, label, weight, square, None, None, Extent("", known(False)))
+            return cls(x, label, weight, square, None, None, TargetFacts("", known(False)))
         target = _checked_target(kind, y, counts)
-        extent = Extent(y.field.name, Aggregate("min", target).eq(Aggregate("max", target)))
+        extent = TargetFacts(y.field.name, Aggregate("min", target).eq(Aggregate("max", target)))
         if kind == "events":
             return cls(x, label, weight, square, None, target, extent)
         fold = fold_number(guides["fold"])

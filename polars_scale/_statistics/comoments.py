@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_scale._core.arrays import Floats
 from polars_scale._core.limits import MAX_PRODUCTS
 from polars_scale._statistics.base import Aggregator, Rows
 from polars_scale._statistics.counts import FEW_VALUES
 from polars_scale._statistics.values import usable_array
 
-Floats: TypeAlias = NDArray[np.float64]
 Label: TypeAlias = str | int
 TargetKind: TypeAlias = Literal["quantity", "classes", "integers"]
 """Integers are summed as classes while they have few values, as a quantity follows from those."""

@@ -45,9 +45,6 @@ class Exponent(HistogramStatistic[PowerFit]):
     def record(self) -> type[PowerFit]:
         return PowerFit
 
-    def known(self, stats: PowerFit) -> Flags:
-        return stats.count.array > 0
-
     def validate(self, stats: PowerFit) -> None:
         check_ascending(min=stats.min, max=stats.max)
 

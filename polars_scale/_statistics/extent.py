@@ -76,9 +76,6 @@ class Extent(Mergeable[Extremes]):
         low, high = ExactValue.of(found.low), ExactValue.of(found.high)
         return Extremes(Count(known(found.size)), low, high)
 
-    def known(self, stats: Extremes) -> Flags:
-        return stats.count.array > 0
-
     def overall(self, stats: Extremes) -> Extremes:
         return Extremes(stats.count, *widest(self.known(stats), stats.min, stats.max))
 

@@ -17,10 +17,10 @@ from polars_scale._formula.nodes import known
 from polars_scale._formula.operand import Field
 from polars_scale._statistics.base import Aggregator, Count, Learning, Rows, Stats, summary_of
 from polars_scale._statistics.ordered import OrderStatistic
-from polars_scale._statistics.ranks import Sample, narrow
+from polars_scale._statistics.ranks import Sample, values_at
 from polars_scale._statistics.values import Values, usable_array
 
-Origin: TypeAlias = np.float64 | np.int64 | np.uint64
+_Number: TypeAlias = np.float64 | np.int64 | np.uint64
 
 _QUANTILES = 2049
 _GRID = 1024
@@ -31,19 +31,19 @@ _FEW_VALUES = 4096
 class Histogram(NamedTuple):
     """The count, mean and deviation of each occupied cell, measured from `origin`."""
 
-    origin: Origin
+    origin: _Number
     counts: Floats
     means: Floats
     deviations: Floats
 
 
-def _origin(low: Origin, high: Origin) -> Origin:
+def _origin(low: _Number, high: _Number) -> _Number:
     """Measure 64-bit integers from their minimum when that keeps all their digits."""
     is_close = low.dtype.kind != "f" and int(high) - int(low) < 2**53
     return low if is_close else low.dtype.type(0)
 
 
-def _measure(values: Array, origin: Origin) -> Floats:
+def _measure(values: Array, origin: _Number) -> Floats:
     return (values - origin if origin else values).astype(float, copy=False)
 
 
@@ -52,14 +52,14 @@ def _quantile_ranks(count: int) -> Integers:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells(Aggregator[Floats]):
+class CellSums(Aggregator[Floats]):
     """Each cell's count, and sums of offsets into it and their squares, in cell widths."""
 
-    origin: Origin
+    origin: _Number
     starts: Floats
 
     @classmethod
-    def around(cls, quantiles: Array) -> "Cells":
+    def around(cls, quantiles: Array) -> "CellSums":
         origin = _origin(quantiles[0], quantiles[-1])
         marks = _measure(quantiles, origin)
         low, median, high = marks[0], marks[len(marks) // 2], marks[-1]
@@ -109,7 +109,7 @@ class Cells(Aggregator[Floats]):
 
 def _histogram_of(values: Array) -> Histogram:
     if len(values) > _FEW_VALUES:
-        cells = Cells.around(values[_quantile_ranks(len(values))])
+        cells = CellSums.around(values[_quantile_ranks(len(values))])
         return cells.histogram(cells.of_sorted(values))
     if not len(values):
         values = np.zeros(1, values.dtype)
@@ -144,7 +144,7 @@ class HistogramStatistic(OrderStatistic[Stats]):
 
     def stream(self, field: Field, sample: Sample) -> Learning[Stats]:
         extent = _extent(field, np.array([sample.count]), sample.extremes[None])
-        cells = Cells.around((yield from narrow(sample, _quantile_ranks(sample.count))))
+        cells = CellSums.around((yield from values_at(sample, _quantile_ranks(sample.count))))
         return self.solve(field, [cells.histogram((yield from summary_of(cells)))], *extent)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_scale._core import dtypes
-from polars_scale._core.arrays import Flags, Integers, to_integers
+from polars_scale._core.arrays import Integers, to_integers
 from polars_scale._core.dtypes import FLOAT64
 from polars_scale._core.errors import Problem
 from polars_scale._formula.aggregates import AboveMinimum, Aggregate, Between
@@ -110,9 +110,6 @@ class MeanAndDeviation(Mergeable[Moments]):
     def learn(self, field: Field, shape: Shape) -> Learning[Moments]:
         tallies = Tallies(shape.entries, moments=True)
         return moments_of(tallies.pooled((yield from summary_of(tallies))))
-
-    def known(self, stats: Moments) -> Flags:
-        return stats.count.array > 0
 
     def overall(self, stats: Moments) -> Moments:
         return moments_of(tally_of(stats, np.zeros(len(stats.count.array), np.int64)).pooled(1))

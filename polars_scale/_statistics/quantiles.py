@@ -18,7 +18,7 @@ from polars_scale._formula.records import Record
 from polars_scale._statistics.base import Count, Learning, Statistic, check_ascending
 from polars_scale._statistics.extent import widest
 from polars_scale._statistics.ordered import OrderStatistic
-from polars_scale._statistics.ranks import Sample, narrow
+from polars_scale._statistics.ranks import Sample, values_at
 from polars_scale._statistics.values import Values
 
 
@@ -90,9 +90,6 @@ class QuantileStatistic(OrderStatistic[Found]):
         owner, step = enumerate_ragged(sizes)
         return (step == 0) | (step == sizes[owner] - 1)
 
-    def known(self, stats: Found) -> Flags:
-        return stats.count.array > 0
-
     def weighted(self) -> Statistic[Found]:
         # That module builds on this one.
         from polars_scale._statistics.weighted_quantiles import WeightedQuantiles
@@ -106,7 +103,7 @@ class QuantileStatistic(OrderStatistic[Found]):
     def stream(self, field: Field, sample: Sample) -> Learning[Found]:
         counts = np.array([sample.count])
         _, ranks = self._ranks(counts)
-        return self._interpolate(field, counts, (yield from narrow(sample, ranks)))
+        return self._interpolate(field, counts, (yield from values_at(sample, ranks)))
 
     def _ranks(self, counts: Integers) -> tuple[Integers, Integers]:
         sizes, levels = self.levels_for(counts)
@@ -180,9 +177,6 @@ class EdgeStatistic(Statistic[Edges]):
     @property
     def record(self) -> type[Edges]:
         return Edges
-
-    def known(self, stats: Edges) -> Flags:
-        return stats.count.array > 0
 
     def list_sizes(self, counts: Integers) -> Integers:
         return np.full(len(counts), self.bins - 1)

@@ -49,7 +49,7 @@ class Sample:
 
 def sample_of(items: Array, values: Array, rows: Rows, size: int) -> Sample:
     """Keep a batch's items, one for each value, or about `size` if they pass the budget."""
-    sample = Sample(len(items), items, _extremes(values), max(rows.capacity, size))
+    sample = Sample(len(items), items, extremes_of(values), max(rows.capacity, size))
     # Each part stays within its share, so that little crosses the network.
     if sample.count > max(rows.capacity // rows.parts, size):
         return sample.thinned(sample.count / size)
@@ -82,7 +82,7 @@ class Sampler(Aggregator[Sample]):
         if count / stride > (2 * self.size if stride > 1 else first.capacity):
             stride = count / self.size
         values = np.concatenate([first.thinned(stride).values, second.thinned(stride).values])
-        extremes = _extremes(np.concatenate([first.extremes, second.extremes]))
+        extremes = extremes_of(np.concatenate([first.extremes, second.extremes]))
         return Sample(count, values, extremes, first.capacity, stride)
 
 
@@ -115,7 +115,7 @@ def sample_size(ranks: int) -> int:
     return max(4096, 32 * ranks)
 
 
-def narrow(first: Sample, ranks: Integers) -> Learning[Array]:
+def values_at(first: Sample, ranks: Integers) -> Learning[Array]:
     """Find the value at each rank, given a first sample of all the values."""
     size = sample_size(len(ranks))
     found = np.zeros(len(ranks), first.values.dtype)
@@ -144,5 +144,5 @@ def narrow(first: Sample, ranks: Integers) -> Learning[Array]:
             return found
 
 
-def _extremes(values: Array) -> Array:
+def extremes_of(values: Array) -> Array:
     return np.array([values.min(), values.max()]) if len(values) else values[:0].copy()

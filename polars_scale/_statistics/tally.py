@@ -167,7 +167,7 @@ class Tallies(Aggregator[list[Tally]]):
             if self.moments:
                 count = len(series := series.filter(series.abs() < math.inf))
             else:
-                count -= np.count_nonzero(np.isnan(series.drop_nulls().to_numpy()))
+                count -= int(np.count_nonzero(np.isnan(series.drop_nulls().to_numpy())))
         if not count:
             return None
         values = series.cast(pl.Float64) if self.moments else series

@@ -18,7 +18,7 @@ from polars_scale._statistics.base import Aggregator, Count, Learning, Rows, Sha
 from polars_scale._statistics.ordered import AtOnce
 from polars_scale._statistics.partition import FINE_GRID, Partition
 from polars_scale._statistics.quantiles import Edges, EdgeStatistic
-from polars_scale._statistics.ranks import CHANGED_SOURCE
+from polars_scale._statistics.ranks import CHANGED_SOURCE, extremes_of
 from polars_scale._statistics.target_cells import Cells
 from polars_scale._statistics.weights import checked_weights
 
@@ -59,7 +59,7 @@ class _Labelled(NamedTuple):
 
     def extremes(self) -> "_Labelled":
         """Return two rows, of each column's least and greatest values."""
-        return self.mapped(_extremes)
+        return self.mapped(extremes_of)
 
     def cells(self, extremes: "_Labelled") -> Cells:
         """Sort the rows. Targets and weights shrink to about 1, so that squares stay finite."""
@@ -72,10 +72,6 @@ class _Labelled(NamedTuple):
         weights = (weights / extremes.weights[1]).clip(np.finfo(float).tiny)
         sums = weights * targets
         return Cells(values, values, weights, sums, sums * targets)
-
-
-def _extremes(values: Array) -> Array:
-    return np.array([values.min(), values.max()]) if len(values) else values[:0].copy()
 
 
 def _joined(pieces: list[_Labelled]) -> _Labelled:
@@ -111,7 +107,7 @@ class _Survey:
         kept, is_used = _Labelled(values, targets, weights, groups), has_value & has_target
         if not is_used.all():
             kept, targets = kept.taken(is_used), targets[has_target]
-        return cls(target.name, bool(has_value.any()), _extremes(targets), kept.height, [kept])
+        return cls(target.name, bool(has_value.any()), extremes_of(targets), kept.height, [kept])
 
     def copied(self) -> "_Survey":
         """Return the survey without views, each of which would keep a whole batch alive."""
@@ -143,7 +139,7 @@ class _Surveyor(Aggregator[_Survey]):
         return _Survey(
             first.target,
             first.has_values or second.has_values,
-            _extremes(np.concatenate([first.target_extremes, second.target_extremes])),
+            extremes_of(np.concatenate([first.target_extremes, second.target_extremes])),
             count,
             pieces if count <= capacity else [_joined(pieces).extremes()],
             capacity,

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polars_scale._core import dtypes
-from polars_scale._core.arrays import Flags, Floats, Integers, map_in_threads
+from polars_scale._core.arrays import Floats, Integers, map_in_threads
 from polars_scale._core.dtypes import FLOAT64
 from polars_scale._core.tiles import TILE_VALUES
 from polars_scale._formula.aggregates import Aggregate
@@ -189,9 +189,6 @@ class WeightedMeanAndDeviation(Mergeable[WeightedMoments]):
     def learn(self, field: Field, shape: Shape) -> Learning[WeightedMoments]:
         pile = yield from summary_of(_WeightedTallies(shape.entries))
         return _as_moments(_Weighed.joined(pile).pooled(shape.entries))
-
-    def known(self, stats: WeightedMoments) -> Flags:
-        return stats.count.array > 0
 
     def overall(self, stats: WeightedMoments) -> WeightedMoments:
         return _pooled(stats, np.zeros(len(stats.count.array), np.int64), 1)

@@ -29,18 +29,22 @@ from polars_scale._statistics.ordered import AtOnce
 from polars_scale._statistics.quantiles import Found, QuantileStatistic
 from polars_scale._statistics.ranks import sample_size
 from polars_scale._statistics.values import order_by_group
-from polars_scale._statistics.weighted_ranks import Pieces, WeightedSampler, Windows, narrow
-from polars_scale._statistics.weights import checked_weights, weighted_rows
+from polars_scale._statistics.weighted_ranks import (
+    Pieces,
+    WeightedSampler,
+    Windows,
+    deciding_pieces,
+)
+from polars_scale._statistics.weights import counted_rows
 
 _Kept: TypeAlias = tuple[Array, Floats, Array]
 """The values that count, with the weight and the group of each."""
 
 
 def _kept(rows: Rows) -> _Kept:
-    weights = checked_weights(rows.guides["weights"])
-    values, kept = weighted_rows(rows.series, weights > 0)
+    values, weights, kept = counted_rows(rows)
     groups = np.zeros(len(values), np.uint32) if rows.group is None else rows.group.to_numpy()[kept]
-    return values, weights[kept], groups
+    return values, weights, groups
 
 
 class _AllRows(Aggregator[list[_Kept]]):
@@ -95,7 +99,7 @@ class WeightedQuantiles(Statistic[Found]):
             rows, groups = sample.values, np.zeros(sample.count, np.int64)
             return self._of_kept(field, (rows["value"], rows["weight"], groups), 1)
         counts = np.array([sample.count])
-        pieces = yield from narrow(sample, mass, self._windows(counts)[1], size)
+        pieces = yield from deciding_pieces(sample, mass, self._windows(counts)[1], size)
         return self._of_pieces(field, pieces, mass, counts)
 
     def _of_kept(self, field: Field, kept: _Kept, size: int) -> Found:

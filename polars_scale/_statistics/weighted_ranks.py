@@ -16,7 +16,7 @@ from polars_scale._statistics.base import Aggregator, Learning, Rows, summary_of
 from polars_scale._statistics.mass import Mass, split
 from polars_scale._statistics.ranks import CHANGED_SOURCE, Sample, Sampler, sample_of
 from polars_scale._statistics.tally import exact_distance
-from polars_scale._statistics.weights import checked_weights, weighted_rows
+from polars_scale._statistics.weights import counted_rows
 
 # Rounding moves a sum of weights by less than this share of their total.
 _ROUNDING = 16 * 2.0**-52
@@ -118,12 +118,6 @@ def _first_where(low: Integers, high: Integers, holds: Callable[[Integers], Flag
     return low
 
 
-def _with_weights(rows: Rows) -> tuple[Array, Floats]:
-    weights = checked_weights(rows.guides["weights"])
-    values, kept = weighted_rows(rows.series, weights > 0)
-    return values, weights[kept]
-
-
 @dataclass(frozen=True, eq=False)
 class WeightedSampler(Aggregator[tuple[Sample, Mass]]):
     """Samples pairs of a `value` and its `weight` as `Sampler` would, and sums all the weights."""
@@ -136,7 +130,7 @@ class WeightedSampler(Aggregator[tuple[Sample, Mass]]):
         return 4 * self.size
 
     def summarise(self, rows: Rows) -> tuple[Sample, Mass]:
-        values, weights = _with_weights(rows)
+        values, weights, _ = counted_rows(rows)
         if self.intervals is not None:
             lows, highs = self.intervals
             gap = lows.searchsorted(values, "left") - 1
@@ -164,7 +158,7 @@ class _PieceSums(Aggregator[Floats]):
 
     @np.errstate(over="ignore", invalid="ignore")
     def summarise(self, rows: Rows) -> Floats:
-        values, weights = _with_weights(rows)
+        values, weights, _ = counted_rows(rows)
         order = values.argsort()
         values, weights = values[order], weights[order] / self.heaviest
         sides = [values.searchsorted(self.pivots, side) for side in ("left", "right")]
@@ -184,7 +178,7 @@ class _PieceSums(Aggregator[Floats]):
         return first + second
 
 
-def narrow(first: Sample, mass: Mass, windows: Windows, size: int) -> Learning[Pieces]:
+def deciding_pieces(first: Sample, mass: Mass, windows: Windows, size: int) -> Learning[Pieces]:
     """Cut one group into pieces that decide its windows, given a first sample of all its rows."""
     heaviest, pivots, sample = mass.heaviest[0], first.extremes, first
     while True:

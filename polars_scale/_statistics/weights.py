@@ -11,6 +11,7 @@ from polars_scale._formula.aggregates import Aggregate
 from polars_scale._formula.functions import require, where
 from polars_scale._formula.nodes import Node
 from polars_scale._formula.operand import Operand
+from polars_scale._statistics.base import Rows
 
 
 def _problem(column: str) -> Problem:
@@ -51,6 +52,13 @@ def weighted_rows(values: pl.Series, has_weight: Flags) -> tuple[Array, Flags | 
     if array.dtype.kind == "f" and not math.isfinite(found.sum()):
         is_kept = is_kept & np.isfinite(array)
     return (array, slice(None)) if is_kept.all() else (array[is_kept], is_kept)
+
+
+def counted_rows(rows: Rows) -> tuple[Array, Floats, Flags | slice]:
+    """Return the values of a batch that count, their weights, and an index of their rows."""
+    weights = checked_weights(rows.guides["weights"])
+    values, kept = weighted_rows(rows.series, weights > 0)
+    return values, weights[kept], kept
 
 
 def unless_weightless(result: Node, x: Operand, weights: Operand) -> Node:

@@ -40,6 +40,8 @@ class Transform(ABC, Generic[Stats, Parameters]):
     """Whether its outputs get names that the user did not choose."""
     adapts: ClassVar[bool] = False
     """Whether `after` may change it."""
+    is_window: ClassVar[bool] = False
+    """Whether its statistics differ from row to row, so that nothing can be frozen or pooled."""
     is_inner: ClassVar[bool] = False
     """Whether it is only a part of what the user wrote, as a power's z-score is."""
 

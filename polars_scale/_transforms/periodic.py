@@ -15,6 +15,7 @@ from polars_scale._formula.functions import divide
 from polars_scale._formula.nodes import Call, Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Record
+from polars_scale._formula.series import is_leap
 from polars_scale._transforms.base import OneToOne, Transform, saved_as
 
 _CALENDAR_DTYPES = {
@@ -112,9 +113,7 @@ def _calendar_turns(x: Operand, period: str) -> Node:
         return day
     if period == "week":
         return divide(part("weekday") - 1 + day, 7.0)
-    year = part("year")
-    is_leap = (year % 4).eq(0) & (~(year % 100).eq(0) | (year % 400).eq(0))
-    days = is_leap.cast(FLOAT64) + 365
+    days = is_leap(part("year")).cast(FLOAT64) + 365
     return (part("ordinal_day") - 1 + day) / days
 
 

@@ -43,14 +43,7 @@ _ROBUST = Robust((0.25, 0.75))
 class Moving(OneToOne[Stats, Parameters]):
     """A transform whose statistics differ from row to row."""
 
-    takes_temporal = True
-
-    @property
-    def refusal(self) -> str:
-        return (
-            f"ps.fit cannot freeze {self.name}, whose statistics move with each row. Apply it in "
-            "a with_columns before ps.fit, and give new rows enough of their history"
-        )
+    takes_temporal = is_window = True
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
-import numpy as np
 import polars as pl
 
 from polars_scale._core import dtypes
@@ -77,7 +76,7 @@ _PLAIN: dict[Operation, Callable[..., pl.Expr]] = {
 
 
 def literal(node: Known) -> pl.Expr:
-    value = node.value.item() if isinstance(node.value, np.ndarray) else node.value
+    value = node.scalar
     if dtypes.is_temporal(node.dtype) and value is not None:
         return pl.lit(value, pl.Int64).cast(node.dtype)
     return pl.lit(value, node.dtype)

@@ -135,7 +135,7 @@ class Chains:
     def _of_pool(self, step: Step) -> list[Node]:
         """Run a shared step on all its columns as one, and take out the rows of its own."""
         assert step.pool is not None
-        if hasattr(step.transform, "refusal"):
+        if step.transform.is_window:
             raise TypeError(f"ps.shared cannot pool the windows of {step.transform.name}")
         columns = step.pool.columns
         own = columns.index(step.inputs[0])

@@ -76,4 +76,4 @@ def _as_aggregates(formula: Node) -> pl.Expr:
             return Aggregate("sum", values)
         return maximum(Aggregate("max", values), *node.args[1:])
 
-    return list_body(*rewritten([formula], along), {0: pl.element()})
+    return list_body(rewritten([formula], along)[0], {0: pl.element()})

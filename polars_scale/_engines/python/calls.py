@@ -102,7 +102,7 @@ def expression(node: Node, args: Sequence[str], bind: Bind, tables: Tables) -> s
 
 
 def _entries(values: pl.Series) -> list[object]:
-    return (values.to_physical() if values.dtype.is_temporal() else values).to_list()
+    return dtypes.as_ticks(values).to_list()
 
 
 def _matched(node: Match, args: Sequence[str], bind: Bind, tables: Tables) -> str:
@@ -157,7 +157,7 @@ def _called(node: Call, args: Sequence[str], bind: Bind) -> str:
 def _fitting(value: str, dtype: pl.DataType, bind: Bind) -> str:
     """Round a float, or wrap an integer around, into its dtype."""
     if dtype.is_integer():
-        least, most = numbers.limits(dtype)
+        least, most = dtypes.integer_range(dtype)
         low, high, size = bind(least), bind(most), bind(most - least + 1)
         return f"t if {low} <= (t := {value}) <= {high} else (t - {low}) % {size} + {low}"
     return f"{bind(numbers.rounding(dtype))}({value})" if dtypes.is_narrow_float(dtype) else value
@@ -200,4 +200,4 @@ def _range_of(dtype: pl.DataType) -> tuple[int, int]:
     if isinstance(dtype, pl.Time):
         return 0, dtypes.NANOSECONDS_PER_DAY - 1
     physical = pl.Int32() if isinstance(dtype, pl.Date) else dtypes.INT64
-    return numbers.limits(physical if dtype.is_temporal() else dtype)
+    return dtypes.integer_range(physical if dtype.is_temporal() else dtype)

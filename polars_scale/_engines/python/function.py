@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 from typing import NoReturn, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from polars_scale._core import dtypes
@@ -17,7 +16,7 @@ from polars_scale._engines.python import calls, numbers, values
 from polars_scale._formula.nodes import Call, Input, Known, Match, Node, Require, in_order
 from polars_scale._formula.operations import Operation
 from polars_scale._formula.rewrite import rewritten
-from polars_scale._formula.series import DEFINITIONS
+from polars_scale._formula.series import DEFINITIONS, floored
 
 Function: TypeAlias = Callable[[Mapping[str, object], dict[str, object]], None]
 """Reads a record, and writes its results into a dict."""
@@ -57,10 +56,7 @@ def _lowered(node: Node) -> Node:
         of_two: Operation = "add" if operation == "sum" else operation
         return reduce(lambda left, right: Call(of_two, (left, right), dtype), args)
     if operation in ("floor_divide", "modulo") and dtypes.is_float(dtype):
-        whole = Call("floor", (Call("divide", args, dtype),), dtype)
-        if operation == "floor_divide":
-            return whole
-        return Call("subtract", (args[0], Call("multiply", (args[1], whole), dtype)), dtype)
+        return floored(node)
     return node
 
 
@@ -115,7 +111,7 @@ class _Body:
         line = f"{x} = {self.bind(values.reader(name, dtype))}({x})"
         # The commonest values are right as they come, which saves a call.
         if dtype.is_integer():
-            low, high = map(self.bind, numbers.limits(dtype))
+            low, high = map(self.bind, dtypes.integer_range(dtype))
             line = f"if type({x}) is not int or not {low} <= {x} <= {high}: {line}"
         elif isinstance(dtype, pl.Float64 | pl.String):
             line = f"if type({x}) is not {'float' if dtype.is_float() else 'str'}: {line}"
@@ -124,7 +120,7 @@ class _Body:
 
 
 def _constant(node: Known) -> object:
-    value = node.value.item() if isinstance(node.value, np.ndarray | np.generic) else node.value
+    value = node.scalar
     if value is None or not dtypes.is_float(node.dtype):
         return value
     is_narrow = dtypes.is_narrow_float(node.dtype)

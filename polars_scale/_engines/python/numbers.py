@@ -21,12 +21,6 @@ _FLOAT_TEXT = re.compile(
 )
 
 
-def limits(dtype: pl.DataType) -> tuple[int, int]:
-    """Return the least and greatest value of an integer dtype."""
-    size = 1 << int(type(dtype).__name__.partition("Int")[2])
-    return (-size // 2, size // 2 - 1) if dtype.is_signed_integer() else (0, size - 1)
-
-
 def rounding(dtype: pl.DataType) -> Callable[[float], float]:
     """Return the function that rounds a float to Float32 or Float16."""
     layout = _NARROW[type(dtype)]

@@ -108,7 +108,7 @@ def _converter(name: str, dtype: pl.DataType) -> Convert:
     if dtypes.is_float(dtype):
         return _float
     if dtype.is_integer():
-        return partial(_integer, *numbers.limits(dtype))
+        return partial(_integer, *dtypes.integer_range(dtype))
     if dtypes.is_text(dtype):
         return partial(_text, frozenset(dtype.categories) if isinstance(dtype, pl.Enum) else None)
     if dtype.is_temporal():

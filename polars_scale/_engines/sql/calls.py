@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 from functools import cache, reduce
 
-import numpy as np
 import polars as pl
 
 from polars_scale._core import dtypes
@@ -86,7 +85,7 @@ class Translator:
         if isinstance(node, Call):
             return self._call(node, args)
         if isinstance(node, Known):
-            value = node.value.item() if isinstance(node.value, np.ndarray) else node.value
+            value = node.scalar
             if dtypes.is_narrow_float(node.dtype):
                 value = pl.Series([value], dtype=node.dtype).item()
             return self._writer.constant(value, node.dtype)

@@ -6,7 +6,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.dtypes import FLOAT64, INT64, INT128
 from polars_scale._engines.sql.dialects import DUCKDB, POSTGRES, SQLITE, UnsupportedError
 from polars_scale._engines.sql.floats import Floats
-from polars_scale._engines.sql.fragments import Fragment, Size, Writer, integer_range
+from polars_scale._engines.sql.fragments import Fragment, Size, Writer
 from polars_scale._engines.sql.tables import Tables
 
 _INTEGER = "^[+-]?[0-9]+$"
@@ -59,7 +59,7 @@ class Casts:
     def _to_integer(
         self, x: Fragment, source: pl.DataType, dtype: pl.DataType
     ) -> tuple[Fragment, bool]:
-        dialect, (low, high) = self._dialect, integer_range(dtype)
+        dialect, (low, high) = self._dialect, dtypes.integer_range(dtype)
         if dialect is SQLITE:
             low, high = max(low, -(2**63)), min(high, 2**63 - 1)
         target = dialect.working_type(dtype)
@@ -70,7 +70,7 @@ class Casts:
             bounds = dialect.number(float(low)), dialect.number(high + 1.0)
             fits = f"TRUNC({{0}}) >= {bounds[0]} AND TRUNC({{0}}) < {bounds[1]}"
         else:
-            least, most = integer_range(source)
+            least, most = dtypes.integer_range(source)
             if max(least, -x.size.most) >= low and min(most, x.size.most) <= high:
                 is_same = dialect.working_type(source) == target
                 return x if is_same else self._writer.cast(x, dtype), False

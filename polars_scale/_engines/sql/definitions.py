@@ -12,7 +12,7 @@ from polars_scale._core.dtypes import FLOAT64, INT64
 from polars_scale._formula.functions import look_up, where
 from polars_scale._formula.nodes import Call, Node, Rank, known
 from polars_scale._formula.rewrite import rewritten
-from polars_scale._formula.series import DEFINITIONS
+from polars_scale._formula.series import DEFINITIONS, floored, is_leap
 
 _SECONDS_PER_DAY = 86_400
 # The days from 1970 back to 1830 and on to 2101. Polars knows no change of offset beyond them.
@@ -27,10 +27,8 @@ def lowered(results: Sequence[Node]) -> list[Node]:
         match node.operation, option:
             case operation, _ if operation in DEFINITIONS:
                 return DEFINITIONS[operation](*node.args)
-            case "floor_divide", _ if dtypes.is_float(node.dtype):
-                return _quotient(x, node.args[1])
-            case "modulo", _ if dtypes.is_float(node.dtype):
-                return x - node.args[1] * _quotient(x, node.args[1])
+            case "floor_divide" | "modulo", _ if dtypes.is_float(node.dtype):
+                return floored(node)
             case "round", int() if option and dtypes.is_float(node.dtype):
                 scale = 10.0 ** min(option, 308)
                 whole = (x.cast(FLOAT64) * scale).apply("round")
@@ -43,10 +41,6 @@ def lowered(results: Sequence[Node]) -> list[Node]:
         return node
 
     return rewritten(results, lower)
-
-
-def _quotient(x: Node, divisor: Node) -> Node:
-    return Call("divide", (x, divisor), x.dtype).apply("floor")
 
 
 def _days(x: Node) -> Node:
@@ -63,8 +57,7 @@ def _date_part(days: Node, part: str) -> Node:
         # A week belongs to the year of its Thursday.
         return (_date_part(days - weekday + 3, "ordinal_day") + 6) // 7
     if part == "is_leap_year":
-        year = _date_part(days, "year")
-        return (year % 4).eq(0) & (~(year % 100).eq(0) | (year % 400).eq(0))
+        return is_leap(_date_part(days, "year"))
     return Call("date_part", (days,), INT64, part)
 
 

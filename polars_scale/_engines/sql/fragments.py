@@ -39,17 +39,9 @@ class Size(NamedTuple):
     @classmethod
     def of_dtype(cls, dtype: pl.DataType) -> "Size":
         if dtype.is_integer() or dtypes.is_temporal(dtype):
-            low, high = integer_range(dtype)
+            low, high = dtypes.integer_range(dtype)
             return cls(1.0, float(max(-low, high)))
         return cls(1.0, 1.0) if isinstance(dtype, pl.Boolean) else cls()
-
-
-def integer_range(dtype: pl.DataType) -> tuple[int, int]:
-    if dtypes.is_temporal(dtype):
-        dtype = INT64
-    bits = int(type(dtype).__name__.removeprefix("U").removeprefix("Int"))
-    low = 0 if dtype.is_unsigned_integer() else -(2 ** (bits - 1))
-    return low, low + 2**bits - 1
 
 
 def choice(cases: Iterable[tuple[str, str]], otherwise: str) -> str:

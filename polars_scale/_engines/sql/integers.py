@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from polars_scale._core import dtypes
 from polars_scale._engines.sql.dialects import DUCKDB, POSTGRES, SQLITE
-from polars_scale._engines.sql.fragments import Constant, Fragment, Size, Writer, integer_range
+from polars_scale._engines.sql.fragments import Constant, Fragment, Size, Writer
 
 _OVERFLOW = "integer arithmetic passed 64 bits; cast its operands to Float64"
 
@@ -26,7 +27,7 @@ class Integers:
 
     def _wrapped(self, result: Fragment, *, may_be_negative: bool = False) -> Fragment:
         dtype, most = result.dtype, result.size.most
-        low, high = integer_range(dtype)
+        low, high = dtypes.integer_range(dtype)
         if self._dialect is SQLITE and most >= 2**63:
             # SQLite would carry on in floats.
             self._writer.require(self._writer.test("(TYPEOF({0}) = 'real')", result), _OVERFLOW)

@@ -16,7 +16,7 @@ _LONGEST_VALUES = 25_000
 
 
 def constants(values: pl.Series, dialect: Dialect) -> list[str]:
-    return [dialect.constant(value, values.dtype) for value in _plain(values).to_list()]
+    return [dialect.constant(value, values.dtype) for value in dtypes.as_ticks(values).to_list()]
 
 
 def rows_of(columns: Sequence[pl.Series], dialect: Dialect) -> str:
@@ -28,10 +28,6 @@ def rows_of(columns: Sequence[pl.Series], dialect: Dialect) -> str:
     return _as_values(padded) if dialect is POSTGRES else _in_binary(padded, dialect)
 
 
-def _plain(values: pl.Series) -> pl.Series:
-    return values.to_physical() if dtypes.is_temporal(values.dtype) else values
-
-
 def _as_lists(columns: list[pl.Series]) -> str:
     """Write each column as one list. DuckDB takes 25 µs to plan each row of a VALUES."""
     selected = [f"UNNEST(RANGE({len(columns[0])})) AS v0"]
@@ -39,7 +35,10 @@ def _as_lists(columns: list[pl.Series]) -> str:
         if dtypes.is_text(column.dtype):
             items = f"[{', '.join(constants(column, DUCKDB))}]"
         else:
-            texts = ("NULL" if value is None else repr(value) for value in _plain(column).to_list())
+            texts = (
+                "NULL" if value is None else repr(value)
+                for value in dtypes.as_ticks(column).to_list()
+            )
             items = f"'[{', '.join(texts)}]'::{DUCKDB.working_type(column.dtype)}[]"
         selected.append(f"UNNEST({items}) AS v{number}")
     return "SELECT\n    " + ",\n    ".join(selected)
