@@ -121,3 +121,9 @@ def test_outputs_that_repeat_too_many_statistics_are_refused():
     ):
         with pytest.raises(ValueError, match=r"ps\.fit_transform"):
             plan(wide(110), expr)
+
+
+def test_hundreds_of_callbacks_do_not_each_hold_a_thread(capfd):
+    found = wide(520).lazy().select(pl.all().scale.winsorize(quantiles=(0, 0.5))).collect()
+    assert set(found.row(2)) == {2}
+    assert not capfd.readouterr().err

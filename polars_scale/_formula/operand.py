@@ -92,8 +92,11 @@ class Operand:
 
     def distance(self, centre: ExactValue, blur: Node) -> Node:
         """Return `self - centre`, which is exactly 0 on all of a blurred constant."""
-        distance = self - centre
-        return distance if blur.is_exactly(0) else where(abs(distance) <= blur, 0.0, distance)
+        if blur.is_exactly(0):
+            return self - centre
+        nearest = self.value.clip(centre.base - blur, centre.base + blur)
+        rest = centre.rest if centre.rest.is_exactly(0) else where(blur > 0, 0.0, centre.rest)
+        return self.value - nearest - rest
 
     @cached_property
     def ticks(self) -> Node:

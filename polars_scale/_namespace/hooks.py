@@ -133,18 +133,15 @@ def _applied(recipe: Apply, setting: Setting) -> pl.Expr:
     sources += [g if g.meta.is_column_selection() else within(g, plain) for g in guides]
     compiler = _Compiler(recipe, [*roots, *guides], keys, setting)
     is_each_apart = all(isinstance(step.transform, OneToOne) for step in chain)
-    if _is_one_formula(recipe, sources[0]) and not (setting.is_shared or setting.keys):
-        return with_dtypes([pl.struct(sources[0])], Hook(recipe, compiler.of_alike))
     if is_each_apart and not (setting.is_shared or keys):
+        if not (guides or setting.keys) and _selects_several(sources[0]):
+            return with_dtypes([pl.struct(sources)], Hook(recipe, compiler.of_selection))
         return with_dtypes(sources, Hook(recipe, compiler.of_each))
     return with_dtypes([*map(pl.struct, (*sources, *keys))], Hook(recipe, compiler.of_all))
 
 
-def _is_one_formula(recipe: Apply, source: pl.Expr) -> bool:
-    """Tell whether a step's expression for one column can serve a selection of alike ones."""
-    is_first = recipe_of(recipe.sides[0][0]) is None and not recipe.guides
-    is_selector = source.meta.is_column_selection() and source.meta.has_multiple_outputs()
-    return is_first and is_selector and has_shortcuts(recipe.transform)
+def _selects_several(source: pl.Expr) -> bool:
+    return source.meta.is_column_selection() and source.meta.has_multiple_outputs()
 
 
 def _chain(recipe: Apply) -> tuple[list[Apply], list[pl.Expr]]:
@@ -176,17 +173,18 @@ class _Compiler:
     def of_all(self, found: list[Typed]) -> pl.Expr:
         return self._of([unpacked(*side) for side in found])
 
-    def of_alike(self, found: list[Typed]) -> pl.Expr:
-        """Plan each run of columns with one dtype once, as Polars expands it far more quickly."""
+    def of_selection(self, found: list[Typed]) -> pl.Expr:
+        """Plan a lone linear step once for each run of alike columns, and others for each one."""
         selected, results = unpacked(*found[0]), []
         compiler = replace(self, is_wide=len(selected) >= _WIDE)
+        is_lone = self.recipe.sides[0][0] is self.roots[0] and has_shortcuts(self.recipe.transform)
         for dtype, run in groupby(selected, lambda column: column[1].dtype):
             columns = list(run)
-            if dtype.is_nested() or dtype == pl.Null:
-                results += [self._of([[column]]) for column in columns]
-            else:
+            if is_lone and not (dtype.is_nested() or dtype == pl.Null):
                 selector = cs.by_name([field.name for _, field in columns]).as_expr()
                 results.append(compiler._compiled([[(selector, columns[0][1])]], None).name.keep())
+            else:
+                results += [compiler._compiled([[column]], None) for column in columns]
         return side_by_side(results)
 
     def _of(self, found: list[list[Named]]) -> pl.Expr:

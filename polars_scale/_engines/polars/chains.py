@@ -15,7 +15,7 @@ from polars_scale._engines.polars.expressions import lowered
 from polars_scale._engines.polars.free import free_expression, free_expressions
 from polars_scale._engines.polars.inline import PerGroup, inline_expression, list_body
 from polars_scale._engines.polars.rows import normalized_rows
-from polars_scale._engines.polars.scopes import enclosed
+from polars_scale._engines.polars.scopes import enclosed, fenced
 from polars_scale._engines.polars.shortcuts import unless_ordinary, with_shortcuts
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import Input, Known, Node, in_order
@@ -65,6 +65,9 @@ class Chains:
             return [*map(self._expression, arrays)]
         # A step that waits to learn its outputs is here only to say that it cannot.
         steps = [*steps_behind(outputs, to_learn=True), *waiting]
+        if self._is_wide and any(step.statistic for step in steps):
+            # A stream would take the square of the columns to plan, and a thread for each callback.
+            return [*map(fenced, self._built(steps, outputs))]
         learns_later = any(step.statistic and step.inputs[0].step for step in steps)
         if learns_later and len(self._exprs) == len(outputs) == 1 and not self._in_groups:
             # A stream computes what it gathers one column at a time, so it gathers only the input.

@@ -13,7 +13,7 @@ from polars_scale._core.errors import Problem
 from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.expressions import Translator
 from polars_scale._engines.polars.inline import above_minimum, aggregated
-from polars_scale._engines.polars.scopes import FlatScope, StructScope, enclosed, fenced, packed
+from polars_scale._engines.polars.scopes import FlatScope, StructScope, enclosed, packed
 from polars_scale._formula.aggregates import AboveMinimum, Aggregate
 from polars_scale._formula.nodes import Call, Node
 from polars_scale._plan.shortcuts import Shortcuts, Test
@@ -44,9 +44,7 @@ def with_shortcuts(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool) -> p
     # On a scalar condition Polars would go group by group, and with no group lose the dtype.
     every_row = columns.is_null() | columns.is_not_null()
     guarded = pl.when(differ & every_row).then(varying).otherwise(constant)
-    result = pl.when(is_ordinary & every_row).then(ordinary).otherwise(guarded)
-    # The time to plan a stream grows with the square of its aggregates.
-    return fenced(result) if is_wide else result
+    return pl.when(is_ordinary & every_row).then(ordinary).otherwise(guarded)
 
 
 def unless_ordinary(source: pl.Expr, formulas: Shortcuts, guarded: pl.Expr) -> pl.Expr:
