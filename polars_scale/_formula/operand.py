@@ -92,7 +92,7 @@ class Operand:
 
     def distance(self, centre: ExactValue, blur: Node) -> Node:
         """Return `self - centre`, which is exactly 0 on all of a blurred constant."""
-        if blur.is_exactly(0):
+        if blur.is_exactly(0) or centre.is_whole:
             return self - centre
         nearest = self.value.clip(centre.base - blur, centre.base + blur)
         rest = centre.rest if centre.rest.is_exactly(0) else where(blur > 0, 0.0, centre.rest)

@@ -74,7 +74,7 @@ class Impute(Invertible[Record, Filling]):
 
     def check(self, field: Field) -> None:
         if dtypes.is_text(field.dtype):
-            remedy = 'use impute("mode") for text, or cast it with .cast(pl.Float64)'
+            remedy = 'cast it with .cast(pl.Float64), or use impute("mode") for text'
             raise self.wrong_dtype(field, "a numeric column", remedy)
         super().check(field)
 

@@ -11,12 +11,11 @@ import polars as pl
 from polars_scale._core.dtypes import FLOAT64
 from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.arrays import on_whole_array
-from polars_scale._engines.polars.expressions import lowered
 from polars_scale._engines.polars.free import free_expression, free_expressions
-from polars_scale._engines.polars.inline import PerGroup, inline_expression, list_body
+from polars_scale._engines.polars.inline import PerGroup, inline_expression
 from polars_scale._engines.polars.rows import normalized_rows
 from polars_scale._engines.polars.scopes import enclosed, fenced
-from polars_scale._engines.polars.shortcuts import unless_ordinary, with_shortcuts
+from polars_scale._engines.polars.shortcuts import on_any_values, on_columns
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import Input, Known, Node, in_order
 from polars_scale._formula.records import Entry
@@ -131,9 +130,8 @@ class Chains:
     def _linear(self, step: Step, x: Input, quick: Shortcuts) -> pl.Expr:
         values = self._exprs[x.key]
         if values.meta.is_column_selection() and not self._in_groups:
-            return with_shortcuts(values, quick, is_wide=self._is_wide)
-        (guarded,) = lowered(inline_formulas(step, [x], {}))
-        return unless_ordinary(values, quick, list_body(guarded, {x.key: pl.element()}))
+            return on_columns(values, quick, is_wide=self._is_wide)
+        return on_any_values(values, step.field.name, quick)
 
     def _of_pool(self, step: Step) -> list[Node]:
         """Run a shared step on all its columns as one, and take out the rows of its own."""

@@ -1,10 +1,10 @@
-"""A linear step on plain columns: the bare formula, a guarded one, or a constant's.
+"""A linear step inline: the bare formula, a guarded one, or a constant's.
 
 An eager query skips the branches that it does not take. A stream computes every mention of an
 aggregate, so the tests between the branches mention as few as they can.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 
 import polars as pl
@@ -19,41 +19,38 @@ from polars_scale._formula.nodes import Call, Node
 from polars_scale._plan.shortcuts import Shortcuts, Test
 
 
-def with_shortcuts(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool) -> pl.Expr:
+def on_columns(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool) -> pl.Expr:
     """Return a step on a selection of alike columns, as the formula that is right for each.
 
     `is_wide` says that the columns are hundreds, so that planning costs more than the rows do.
     """
-    is_ordinary, ordinary, varying, constant, *statistics = _written_out(
-        [*formulas.branches, *formulas.statistics], {0: columns}
-    )
-    if (test := formulas.test) is None:
-        differ = statistics[0] < statistics[1]
-    else:
+
+    def answer(test: Test, statistics: list[pl.Expr]) -> pl.Expr:
         if is_wide:
-            answer = _answer(test, statistics)
-        else:
-            # A struct would take in the whole selection, so each column gets its own in a hook.
-            answer = unstable.with_dtypes(statistics, partial(_in_a_list, test))
-        if test.problem:
-            # As in any other check, a strict cast of the message raises.
-            sentence = unstable.with_dtypes([columns], partial(_sentence, test.problem))
-            answer = answer.fill_null(sentence)
-        # Without `first`, a stream would spread the aggregates and then test on every row.
-        differ = (answer.cast(pl.Int8) == 1).first()
-    # On a scalar condition Polars would go group by group, and with no group lose the dtype.
-    every_row = columns.is_null() | columns.is_not_null()
-    guarded = pl.when(differ & every_row).then(varying).otherwise(constant)
-    return pl.when(is_ordinary & every_row).then(ordinary).otherwise(guarded)
+            return _answer(test, statistics)
+        # A struct would take in the whole selection, so each column gets its own in a hook.
+        return unstable.with_dtypes(
+            statistics, lambda found: _in_a_list(test, [e for e, _ in found])
+        )
+
+    def sentence(problem: Problem) -> pl.Expr:
+        return unstable.with_dtypes(
+            [columns], lambda found: _sentence(problem, found[0][0].meta.output_name())
+        )
+
+    is_ordinary, ordinary = _written_out(formulas.branches[:2], {0: columns})
+    guarded = _guarded(columns, formulas, answer, sentence)
+    return pl.when(is_ordinary & _every_row(columns)).then(ordinary).otherwise(guarded)
 
 
-def unless_ordinary(source: pl.Expr, formulas: Shortcuts, guarded: pl.Expr) -> pl.Expr:
-    """Return a step that mentions its source once: the bare formula, or else `guarded`.
+def on_any_values(source: pl.Expr, name: str, formulas: Shortcuts) -> pl.Expr:
+    """Return a step that mentions its source once, and tests each group of it.
 
-    That works on `pl.element()`. Within a list Polars computes every branch, but it skips a null
-    list, so each formula gets the list or a null.
+    Within a list Polars computes every branch, but it skips a null list. So each formula gets
+    the list or a null.
     """
     is_ordinary, ordinary = _written_out(formulas.branches[:2], {0: pl.element()})
+    guarded = _guarded(pl.element(), formulas, _in_a_list, partial(_sentence, name=name))
     scope = StructScope([pl.element()])
     (values,) = scope.inputs
     passes = scope.let(values.list.agg(is_ordinary).fill_null(False), 0)
@@ -63,15 +60,40 @@ def unless_ordinary(source: pl.Expr, formulas: Shortcuts, guarded: pl.Expr) -> p
     return enclosed(source.implode(), body).explode(empty_as_null=False)
 
 
+def _guarded(
+    values: pl.Expr,
+    formulas: Shortcuts,
+    answer: Callable[[Test, list[pl.Expr]], pl.Expr],
+    sentence: Callable[[Problem], pl.Expr],
+) -> pl.Expr:
+    """Return the step as it is right on any values."""
+    nodes = [*formulas.branches[2:], *formulas.statistics]
+    varying, constant, *statistics = _written_out(nodes, {0: values})
+    if (test := formulas.test) is None:
+        differ = statistics[0] < statistics[1]
+    else:
+        found = answer(test, statistics)
+        # As in any other check, a strict cast of the message raises.
+        found = found.fill_null(sentence(test.problem)) if test.problem else found
+        # Without `first`, a stream would spread the aggregates and then test on every row.
+        differ = (found.cast(pl.Int8) == 1).first()
+    return pl.when(differ & _every_row(values)).then(varying).otherwise(constant)
+
+
+def _every_row(values: pl.Expr) -> pl.Expr:
+    # On a scalar condition Polars would go group by group, and with no group lose the dtype.
+    return values.is_null() | values.is_not_null()
+
+
 def _answer(test: Test, statistics: Sequence[pl.Expr]) -> pl.Expr:
     """Return "1" for floats that vary, "0" for a constant, and null for a range past its limit."""
     is_real, is_bad = _written_out([test.is_real, test.is_bad], dict(enumerate(statistics)))
     return pl.when(is_real).then(pl.when(~is_bad).then(pl.lit("1"))).otherwise(pl.lit("0"))
 
 
-def _in_a_list(test: Test, statistics: list[unstable.Typed]) -> pl.Expr:
+def _in_a_list(test: Test, statistics: list[pl.Expr]) -> pl.Expr:
     """Answer with one mention of each statistic. For a list, Polars copies the frame's schema."""
-    row, _ = packed([expr for expr, _ in statistics])
+    row, _ = packed(statistics)
     return pl.concat_list(row).list.eval(_answer_of_element(test, len(statistics))).list.first()
 
 
@@ -80,8 +102,8 @@ def _answer_of_element(test: Test, fields: int) -> pl.Expr:
     return _answer(test, packed([pl.element()] * fields)[1])
 
 
-def _sentence(problem: Problem, found: list[unstable.Typed]) -> pl.Expr:
-    return pl.lit(problem._replace(column=found[0][0].meta.output_name()).sentence())
+def _sentence(problem: Problem, name: str) -> pl.Expr:
+    return pl.lit(problem._replace(column=name).sentence())
 
 
 def _written_out(formulas: Sequence[Node], inputs: Mapping[Hashable, pl.Expr]) -> list[pl.Expr]:
