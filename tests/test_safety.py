@@ -291,3 +291,25 @@ def test_a_selector_leaves_out_its_keys_behind_plain_methods(after, expected):
         ps.fit_transform(frame, expr * 1),
     ):
         assert found.to_dict(as_series=False) == {"g": [7, 7, 8, 8], "x": expected}
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        # The four rows with weight have a variance of 2,187,500 / 3, and a range of 2,000.
+        ("zscore(weights='w')", [0, 1000 / (2_187_500 / 3) ** 0.5]),
+        ("robust(weights='w')", [0, 0.5]),
+        # All five have squares that sum to 2,500,000.
+        ("zscore(ddof=2)", [-(0.3**0.5), 0.3**0.5]),
+        ("boxcox(1, ddof=2)", None),
+    ],
+)
+def test_rows_off_the_centre_of_a_group_without_spread_are_not_left_in_units(call, expected):
+    frame = pl.DataFrame(
+        {"g": list("aaabb"), "x": [1000.0, 2000, 3000, 1500, 2500], "w": [1, 1, 1, 1, 0]}
+    )
+    expr = build(call).over("g")
+    fitted = ps.fit_transform(frame, expr)["x"].to_list()
+    assert expected is None or fitted[3:] == pytest.approx(expected)
+    for found in (frame.select(expr), frame.lazy().select(expr).collect()):
+        assert found["x"].to_list() == pytest.approx(fitted)

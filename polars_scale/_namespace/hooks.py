@@ -74,12 +74,13 @@ def native(recipe: Recipe, setting: Setting = Setting()) -> pl.Expr:  # noqa: B0
         return within(recipe.expr, setting).over(recipe.keys)
     else:
         recipes = map(recipe_of, _behind(recipe.expr))
-        transforms = [each.transform for each in recipes if isinstance(each, Apply)]
-        groups_itself = setting.groups_itself or any(map(borrows_spread, transforms))
+        steps = [each for each in recipes if isinstance(each, Apply)]
+        borrows = any(borrows_spread(step.transform, step.guides) for step in steps)
+        groups_itself = setting.groups_itself or borrows
         keys = (*setting.keys, *recipe.keys)
         inner = within(recipe.expr, setting._replace(keys=keys, groups_itself=groups_itself))
         inner = inner if groups_itself else inner.over(recipe.keys)
-        inner = within_edge_limit(inner, recipe.keys, transforms)
+        inner = within_edge_limit(inner, recipe.keys, [step.transform for step in steps])
     return with_dtypes([inner], Hook(recipe, _only))
 
 

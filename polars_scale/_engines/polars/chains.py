@@ -4,7 +4,7 @@ Each step that learns is an expression of its own that mentions its inputs once,
 grows with its length. The steps between those are merged into one formula.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 
 import polars as pl
 
@@ -32,9 +32,15 @@ _MOST_REPEATS = 10_000
 _MOST_LIGHTER = 100
 
 
-def borrows_spread(transform: AnyTransform) -> bool:
-    """Tell whether the spread that a constant group borrows shows on the group's own rows."""
-    return transform.options.get("center") is False
+def borrows_spread(transform: AnyTransform, roles: Container[Role]) -> bool:
+    """Tell whether a group without spread may have rows that show the one that it borrows.
+
+    Those are rows off its centre: one of weight 0, or those of a group of at most `ddof` rows.
+    """
+    options = transform.options
+    if options.get("center") is False or options.get("ddof", 0) not in (0, 1):
+        return True
+    return "center" in options and "weights" in roles
 
 
 class Chains:
@@ -231,7 +237,7 @@ def _by_group(step: Step, x: Node, guides: Mapping[Role, Node], keys: list[Node]
         return passed(entry) if isinstance(entry, Node) else entry
 
     overall = None
-    if borrows_spread(step.transform):
+    if borrows_spread(step.transform, step.guides):
         overall = overall_of(step, x, guides).mapped(passed_entry)
     inner = {role: passed(node) for role, node in guides.items()}
     formulas = inline_formulas(step, [passed(x)], inner, overall)
