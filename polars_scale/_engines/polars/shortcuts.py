@@ -40,7 +40,7 @@ def on_columns(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool) -> pl.Ex
 
     is_ordinary, ordinary = _written_out(formulas.branches[:2], {0: columns})
     guarded = _guarded(columns, formulas, answer, sentence)
-    return pl.when(is_ordinary & _every_row(columns)).then(ordinary).otherwise(guarded)
+    return pl.when(is_ordinary & _every_row(columns.is_null())).then(ordinary).otherwise(guarded)
 
 
 def on_any_values(source: pl.Expr, name: str, formulas: Shortcuts) -> pl.Expr:
@@ -77,12 +77,13 @@ def _guarded(
         found = found.fill_null(sentence(test.problem)) if test.problem else found
         # Without `first`, a stream would spread the aggregates and then test on every row.
         differ = (found.cast(pl.Int8) == 1).first()
-    return pl.when(differ & _every_row(values)).then(varying).otherwise(constant)
+    # If both tests read the same mask, a stream would add it as a column and buffer that.
+    return pl.when(differ & _every_row(values.is_not_null())).then(varying).otherwise(constant)
 
 
-def _every_row(values: pl.Expr) -> pl.Expr:
+def _every_row(mask: pl.Expr) -> pl.Expr:
     # On a scalar condition Polars would go group by group, and with no group lose the dtype.
-    return values.is_null() | values.is_not_null()
+    return mask.is_not_null()
 
 
 def _answer(test: Test, statistics: Sequence[pl.Expr]) -> pl.Expr:
