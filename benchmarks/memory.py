@@ -124,7 +124,7 @@ class Contest:
                 and not isinstance(peer, Pipeline | SimpleImputer)
                 and getattr(peer, "inverse_func", True)
             ):
-                scaled = output.to_numpy()
+                scaled = peer.transform(given)
                 entrants["scikit-learn inverse"] = lambda: peer.inverse_transform(scaled)
         if case.polars_ds and not self.has_nan and not self.is_grouped:
             frozen = case.polars_ds(self.train)
