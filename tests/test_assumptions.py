@@ -24,6 +24,12 @@ def test_a_hook_sees_each_columns_dtype_and_leaves_no_python():
     assert "python" not in FRAME.lazy().select(expr).explain().lower()
 
 
+def test_a_hook_can_tell_an_eager_query_from_a_lazy_one():
+    expr = unstable.with_dtypes([x], lambda _: pl.lit(unstable.is_eager_query()))
+    assert FRAME.select(expr).item()
+    assert not FRAME.lazy().select(expr).collect().item()
+
+
 def test_a_hook_shows_in_an_expressions_text():
     assert unstable.has_hook(unstable.with_dtypes([x], lambda found: found[0][0]) + 1)
     assert not unstable.has_hook(x + 1)

@@ -38,8 +38,11 @@ def on_columns(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool) -> pl.Ex
             [columns], lambda found: _sentence(problem, found[0][0].meta.output_name())
         )
 
-    is_ordinary, ordinary = _written_out(formulas.branches[:2], {0: columns})
     guarded = _guarded(columns, formulas, answer, sentence)
+    if not unstable.is_eager_query():
+        # A stream would compute the aggregates of both formulas.
+        return guarded
+    is_ordinary, ordinary = _written_out(formulas.branches[:2], {0: columns})
     return pl.when(is_ordinary & _every_row(columns.is_null())).then(ordinary).otherwise(guarded)
 
 

@@ -3,6 +3,7 @@
 The lazy `fit_transform` has its own in `_fitted/deferred.py`.
 """
 
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias, TypeVar
 
@@ -24,6 +25,11 @@ _CONSTRUCTORS = {"d": PySeries.new_f64, "f": PySeries.new_f32}
 def with_dtypes(exprs: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr]) -> pl.Expr:
     """Choose an expression at plan time. Nothing of Python stays in the plan."""
     return pl.pipe_with_dtype(exprs, build)
+
+
+def is_eager_query() -> bool:
+    """Tell whether a DataFrame's method called the running hook. Only speed may depend on this."""
+    return any(frame.f_code.co_name == "_collect_eager" for frame, _ in traceback.walk_stack(None))
 
 
 def recast(expr: pl.Expr, kind: type[E]) -> E:
