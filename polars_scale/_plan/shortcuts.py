@@ -19,6 +19,7 @@ from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.rewrite import rewritten
 from polars_scale._plan.graph import Step
 from polars_scale._statistics.base import Count
+from polars_scale._statistics.extent import float_extremes
 from polars_scale._statistics.moments import MeanAndDeviation, Moments, if_squarable
 from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.linear import Center, MaxAbs, MinMax, ZScore
@@ -170,9 +171,7 @@ def _of_any(x: Operand, values: Node) -> _Bare:
     if not dtypes.is_float(x.dtype):
         return _of_finite(values)
     stats = _of_finite(where(x.is_usable, values))
-    # Each skips NaN by itself and has one infinity to leave out: half the work of a mask.
-    stats.min = _of_finite(where(x.value > -math.inf, values)).min
-    stats.max = _of_finite(where(x.value < math.inf, values)).max
+    stats.min, stats.max = map(ExactValue, float_extremes(x))
     return stats
 
 

@@ -12,7 +12,7 @@ from polars_scale._core.dtypes import FLOAT64
 from polars_scale._formula.aggregates import Aggregate
 from polars_scale._formula.exact import ExactValue, choose
 from polars_scale._formula.functions import coalesce, where
-from polars_scale._formula.nodes import known
+from polars_scale._formula.nodes import Known, Node, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Record
 from polars_scale._statistics.base import (
@@ -42,11 +42,16 @@ def inline_extremes(x: Operand) -> tuple[ExactValue, ExactValue]:
         wide = dtypes.working_dtype(x.dtype)
         low, high = (Aggregate(end, values).cast(wide) for end in ("min", "max"))
         return ExactValue(coalesce(low, 0)), ExactValue(coalesce(high, 0))
-    # Each skips NaN by itself and has one infinity to leave out: half the work of a mask.
-    low = Aggregate("min", where(x.value > -math.inf, x.raw)).cast(FLOAT64)
-    high = Aggregate("max", where(x.value < math.inf, x.raw)).cast(FLOAT64)
-    low, high = (where(end.test("is_finite"), end, 0.0) for end in (low, high))
+    low, high = (where(end.test("is_finite"), end, 0.0) for end in float_extremes(x))
     return ExactValue(low), ExactValue(high)
+
+
+def float_extremes(x: Operand) -> tuple[Node, Node]:
+    """Return the finite extremes of floats. Without any, each may be null, NaN or an infinity."""
+    # Each skips NaN by itself and has one infinity to leave out: half the work of a mask.
+    low = Aggregate("min", where(x.raw > Known(-math.inf, x.dtype), x.raw))
+    high = Aggregate("max", where(x.raw < Known(math.inf, x.dtype), x.raw))
+    return low.cast(FLOAT64), high.cast(FLOAT64)
 
 
 def widest(is_known: Flags, low: ExactValue, high: ExactValue) -> tuple[ExactValue, ExactValue]:
