@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import polars as pl
 
@@ -30,7 +29,7 @@ from polars_scale._plot.panels import AFTER, BEFORE  # noqa: E402
 
 __all__ = ["bins", "check", "compare", "histograms", "scatter", "scores"]
 
-Scaling: TypeAlias = Fitted | pl.Expr | Iterable[pl.Expr]
+type Scaling = Fitted | pl.Expr | Iterable[pl.Expr]
 
 _MOST_HISTOGRAMS, _MOST_BINS, _MOST_BARS = 100, 100, 1000
 _WIDE, _NARROW = 300, 200

@@ -83,7 +83,7 @@ def test_random_row_wise_expressions(seed):
         try:
             fitted = ps.fit(frame, out=eval(code, NAMES), remainder="drop")
             expected = fitted.transform(frame.lazy()).collect()
-        except (TypeError, ValueError, pl.exceptions.PolarsError):
+        except TypeError, ValueError, pl.exceptions.PolarsError:
             continue
         compared += 1
         # Python has no Float32 functions, and rounding a Float64 one may differ in the last bit.

@@ -63,7 +63,7 @@ def test_every_method_that_we_know_is_read_under_its_python_name():
             function = eval(f"a.{method}")
             try:
                 expr = function(*arguments.get(method, ()))
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 expr = function(b)
             expr = function(b) if expr.meta.eq(a) else expr
         assert trees.tree_of(expr).method == method

@@ -206,7 +206,7 @@ def test_random_row_wise_expressions_agree_or_are_refused(database):
         try:
             fitted = ps.fit(frame, y=eval(code, NAMES), remainder="drop")
             expected, query = fitted.transform(frame), fitted.to_sql("t", dialect=database.dialect)
-        except (TypeError, ValueError, pl.exceptions.PolarsError):
+        except TypeError, ValueError, pl.exceptions.PolarsError:
             continue
         assert_gives(database, query, expected, 1e-12)
         agreed += 1

@@ -33,7 +33,7 @@ def squared_error(targets, bins, weights=None):
 def follows_the_rules(targets, bins, weights, monotone, min_share):
     sizes = np.bincount(bins, weights).astype(int).tolist()
     sums = np.bincount(bins, weights * targets).astype(int).tolist()
-    steps = [b - a for a, b in pairwise(map(Fraction, sums, sizes))]
+    steps = [b - a for a, b in pairwise(map(Fraction, sums, sizes, strict=True))]
     is_monotone = all(step > 0 for step in steps) or all(step < 0 for step in steps)
     return min(sizes) >= Fraction(str(min_share)) * sum(sizes) and (is_monotone or not monotone)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,13 +10,10 @@ from numpy.typing import NDArray
 
 from polars_scale._core.limits import check_edge_count
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
-Array: TypeAlias = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+type Flags = NDArray[np.bool_]
+type Array = NDArray[Any]
 """Values in their column's own dtype. Integers that may pass 64 bits are Python objects."""
 
 # Below this many values, starting threads takes longer than the work.
@@ -24,7 +21,7 @@ _VALUES_FOR_THREADS = 400_000
 _SCRATCH_BYTES = 24_000_000
 
 
-def map_in_threads(function: Callable[[T], R], items: Sequence[T], values: int) -> list[R]:
+def map_in_threads[T, R](function: Callable[[T], R], items: Sequence[T], values: int) -> list[R]:
     """Map NumPy work, which releases the GIL, over items with so many values in all."""
     if len(items) == 1 or values < _VALUES_FOR_THREADS:
         return [function(item) for item in items]

@@ -32,5 +32,5 @@ class StatisticError(ValueError):
     entry = 0
     """Its place among the groups or columns that were learned together."""
 
-    def renamed(self, old: str, new: str) -> "StatisticError":
+    def renamed(self, old: str, new: str) -> StatisticError:
         return StatisticError(str(self).replace(f"column {old!r}", f"column {new!r}", 1))

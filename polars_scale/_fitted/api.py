@@ -11,7 +11,7 @@ import polars as pl
 from polars_scale._core import arguments
 from polars_scale._core.files import local_path
 from polars_scale._engines.program import Forward
-from polars_scale._fitted.apply import Frame, applied, assembled
+from polars_scale._fitted.apply import applied, assembled
 from polars_scale._fitted.deferred import Transformed, deferred
 from polars_scale._fitted.fitted import Fitted
 from polars_scale._fitted.learn import Exprs, checked_exprs, learn, plan_on, reading
@@ -69,7 +69,7 @@ def fit(
     )
 
 
-def fit_transform(
+def fit_transform[Frame: (pl.DataFrame, pl.LazyFrame)](
     frame: Frame,
     /,
     *exprs: Exprs,

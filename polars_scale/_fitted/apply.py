@@ -1,7 +1,6 @@
 """Putting a program's results into the user's frame."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import polars as pl
 
@@ -9,10 +8,10 @@ from polars_scale._engines.polars import unstable
 from polars_scale._engines.program import Program
 from polars_scale._scan.passes import columns_of
 
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
-
-def applied(program: Program, frame: Frame, remainder: str = "keep") -> Frame:
+def applied[Frame: (pl.DataFrame, pl.LazyFrame)](
+    program: Program, frame: Frame, remainder: str = "keep"
+) -> Frame:
     """Do as `with_columns` would or, with `remainder="drop"`, as `select`."""
     if isinstance(frame, pl.LazyFrame):
         return program.query.applied(frame, remainder)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from polars_scale._fitted.fitted import Fitted
 
 
-def bin_step(fitted: "Fitted", name: str) -> Step:
+def bin_step(fitted: Fitted, name: str) -> Step:
     """Return the last `bin` on the way to an output."""
     column = fitted._outputs[arguments.choice("name", name, fitted._outputs)]
     step = column.step
@@ -36,7 +36,7 @@ def bin_step(fitted: "Fitted", name: str) -> Step:
     return step
 
 
-def bin_table(fitted: "Fitted", name: str, frame: Data | None, target: str | None) -> pl.DataFrame:
+def bin_table(fitted: Fitted, name: str, frame: Data | None, target: str | None) -> pl.DataFrame:
     step = bin_step(fitted, name)
     if target is not None and (frame is None or not isinstance(target, str)):
         raise TypeError(f"`target` must name a column of a `frame`, got {target!r}")
@@ -65,7 +65,7 @@ def _intervals(step: Step) -> pl.DataFrame:
     return table.drop_nulls("interval")
 
 
-def _totals(fitted: "Fitted", step: Step, frame: Data, target: str | None) -> pl.DataFrame:
+def _totals(fitted: Fitted, step: Step, frame: Data, target: str | None) -> pl.DataFrame:
     """Count the rows of each group and bin, and sum their usable targets."""
     results: dict[str, Column | Groups] = {"bin": step.outputs[0]}
     results |= {"group": step.groups} if step.groups else {}

@@ -126,7 +126,7 @@ class _Node:
             self._alone = pl.concat([witness, stage.scan(None)])
         return self._alone
 
-    def __reduce__(self) -> tuple[type["_Node"], tuple[_Stage]]:
+    def __reduce__(self) -> tuple[type[_Node], tuple[_Stage]]:
         # Each further copy of the source would multiply the size of a chain of fits.
         return _Node, (self._stage,)
 

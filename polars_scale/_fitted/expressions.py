@@ -1,7 +1,6 @@
 """A fit's outputs and their inverses as free expressions."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from typing import TypeAlias
 
 import polars as pl
 import polars.selectors as cs
@@ -20,7 +19,7 @@ from polars_scale._plan.graph import Column, Origin, Step, inputs_behind, steps_
 from polars_scale._plan.inverse import inverted, invertible_steps, key_names, taken_as
 from polars_scale._transforms.products import NormalizeRows
 
-Schema: TypeAlias = dict[str, pl.DataType]
+type Schema = dict[str, pl.DataType]
 
 # A struct needs a field, and a constant output reads no column.
 _PLACEHOLDER = "__polars_scale_"

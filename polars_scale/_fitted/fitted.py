@@ -14,7 +14,7 @@ from polars_scale._core.display import html_table
 from polars_scale._core.files import local_path
 from polars_scale._engines.program import Backward, Forward, Program
 from polars_scale._fitted import expressions, report, update
-from polars_scale._fitted.apply import Frame, applied
+from polars_scale._fitted.apply import applied
 from polars_scale._fitted.learn import Exprs, checked_exprs, learn, plan_on, reading
 from polars_scale._format import document
 from polars_scale._format.layout import Remainder, Unseen
@@ -82,7 +82,9 @@ class Fitted:
         """
         return report.stats_table(self._outputs)
 
-    def transform(self, frame: Frame, *, skip: str | Iterable[str] = ()) -> Frame:
+    def transform[Frame: (pl.DataFrame, pl.LazyFrame)](
+        self, frame: Frame, *, skip: str | Iterable[str] = ()
+    ) -> Frame:
         """Apply the frozen transforms, as `with_columns` would. Each row stands alone.
 
         Parameters
@@ -156,7 +158,9 @@ class Fitted:
 
         return bin_table(self, name, frame, target)
 
-    def inverse(self, frame: Frame, *, strict: bool = True) -> Frame:
+    def inverse[Frame: (pl.DataFrame, pl.LazyFrame)](
+        self, frame: Frame, *, strict: bool = True
+    ) -> Frame:
         """Turn each output column that is present back into original units, under its own name.
 
         Outputs that lose the original, such as bins, are left alone.
@@ -210,7 +214,7 @@ class Fitted:
         executor: Executor | None = None,
         progress: bool = True,
         **named_exprs: pl.Expr,
-    ) -> "Fitted":
+    ) -> Fitted:
         """Add a stage that reads the output of this one, and fit it.
 
         `frame` has the original rows, not transformed ones. The other parameters are
@@ -225,7 +229,7 @@ class Fitted:
 
     def updated(
         self, frame: Data, *, executor: Executor | None = None, progress: bool = True
-    ) -> "Fitted":
+    ) -> Fitted:
         """Return a new fit, as if of the old rows and these together.
 
         Extremes, moments and categories merge. Quantiles, k-means edges, a learned power,
@@ -336,7 +340,7 @@ class Fitted:
         check_inputs(program.needs, frame if isinstance(frame, pl.DataFrame) else schema, hint)
         return program
 
-    def __reduce__(self) -> tuple[Callable[[object], "Fitted"], tuple[object]]:
+    def __reduce__(self) -> tuple[Callable[[object], Fitted], tuple[object]]:
         return _from_document, (document.encode(self._contents),)
 
     if not TYPE_CHECKING:

@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from inspect import ismethod
 from itertools import starmap
-from typing import TypeAlias
 
 import polars as pl
 
@@ -24,7 +23,7 @@ from polars_scale._scan.passes import Reader
 from polars_scale._scan.tasks import Asking, Subject, ask, together
 from polars_scale._statistics.categories import Distinct, distinct_rows
 
-Exprs: TypeAlias = pl.Expr | Iterable[pl.Expr]
+type Exprs = pl.Expr | Iterable[pl.Expr]
 
 # As keywords of a fit, these would only add a column, and leave the statistics as they were.
 _OF_STEPS = {

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from polars_scale._plan.graph import Column, Step, inputs_behind, steps_behind
 if TYPE_CHECKING:
     from polars_scale._fitted.fitted import Fitted
 
-Changes: TypeAlias = tuple[tuple[str, pl.DataType], ...]
+type Changes = tuple[tuple[str, pl.DataType], ...]
 """The fields that a record has in other dtypes than training did, and the folds that it has."""
 
 # Up to this many inputs, each mix of integers and fractions among them gets its own function.
@@ -33,7 +33,7 @@ class _Compiler:
         self._lock = threading.Lock()
         self._formulas = lru_cache(maxsize=16)(self._new_formulas)
 
-    def function(self, unit: "_Unit", changes: Changes) -> Function:
+    def function(self, unit: _Unit, changes: Changes) -> Function:
         with self._lock:
             formulas, tables = self._formulas(changes)
             results = {name: formulas.of(column) for name, column in unit.outputs.items()}
@@ -104,7 +104,7 @@ class _Plan(NamedTuple):
 class RecordTransformer:
     """Runs a fit on records. Calls share only what never changes, so threads need no lock."""
 
-    def __init__(self, fitted: "Fitted") -> None:
+    def __init__(self, fitted: Fitted) -> None:
         self._wanted = fitted._wanted
         by_origin: dict[Step | str, frozenset[str]] = {}
         alike: dict[frozenset[str], dict[str, Column]] = {}

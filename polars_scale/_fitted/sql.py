@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def to_sql(
-    fitted: "Fitted",
+    fitted: Fitted,
     table: str | Sequence[str],
     dialect: str,
     schema: Mapping[str, pl.DataType] | None,
@@ -50,7 +50,7 @@ def to_sql(
     return select({**kept, **outputs}, parts, DIALECTS[dialect])
 
 
-def _check_no_fold(fitted: "Fitted") -> None:
+def _check_no_fold(fitted: Fitted) -> None:
     """Refuse to guess whether the table has a fold, without which a row would see its target."""
     steps = steps_behind(fitted._outputs.values())
     folds = inputs_behind(step.guides["fold"] for step in steps if "fold" in step.guides)

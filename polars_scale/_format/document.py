@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 import polars as pl
@@ -37,8 +37,6 @@ from polars_scale._plan.graph import (
 from polars_scale._plan.parameters import frozen
 from polars_scale._transforms.base import TRANSFORMS, AnyTransform, check_names
 from polars_scale._transforms.rowwise import RowWise
-
-T = TypeVar("T")
 
 
 class Contents(NamedTuple):
@@ -260,7 +258,7 @@ class _Decoder:
         return self._pools[number]
 
 
-def _item(items: Sequence[T], index: int | None, what: str) -> T:
+def _item[T](items: Sequence[T], index: int | None, what: str) -> T:
     if index is None or not 0 <= index < len(items):
         raise ValueError(f"there is no {what} {index!r} to refer to")
     return items[index]

@@ -1,6 +1,6 @@
 """The entries of a saved file, as docs/format.md describes them."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
@@ -9,9 +9,9 @@ from polars_scale._statistics.base import Role
 
 FORMAT, VERSION = "polars_scale", 2
 
-Unseen: TypeAlias = Literal["raise", "null", "global"]
-Remainder: TypeAlias = Literal["keep", "drop"]
-Statistics: TypeAlias = dict[str, object]
+Unseen = Literal["raise", "null", "global"]
+Remainder = Literal["keep", "drop"]
+type Statistics = dict[str, object]
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):

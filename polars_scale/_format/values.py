@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -49,15 +49,15 @@ class _Enum(_Dtype, tag="Enum"):
 
 
 class _Array(_Dtype, tag="Array"):
-    inner: "SavedDtype"
+    inner: SavedDtype
     size: int
 
 
 class _Struct(_Dtype, tag="Struct"):
-    fields: "list[tuple[str, SavedDtype]]"
+    fields: list[tuple[str, SavedDtype]]
 
 
-SavedDtype: TypeAlias = str | _Datetime | _Duration | _Decimal | _Enum | _Array | _Struct
+type SavedDtype = str | _Datetime | _Duration | _Decimal | _Enum | _Array | _Struct
 
 
 def expect(condition: object, problem: str) -> None:

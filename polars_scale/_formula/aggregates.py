@@ -1,14 +1,14 @@
 """The nodes of inline statistics, which see all the rows. Only Polars runs them."""
 
 from collections.abc import Callable
-from typing import ClassVar, Literal, TypeAlias, cast
+from typing import ClassVar, Literal, cast
 
 import polars as pl
 
 from polars_scale._core.dtypes import BOOLEAN, FLOAT64, INT64
 from polars_scale._formula.nodes import Node
 
-Reduction: TypeAlias = Literal["min", "max", "sum", "mean", "std", "count", "first"]
+type Reduction = Literal["min", "max", "sum", "mean", "std", "count", "first"]
 
 _DTYPES = {"mean": FLOAT64, "std": FLOAT64, "count": INT64}
 

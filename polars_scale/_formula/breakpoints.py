@@ -38,7 +38,7 @@ class Breakpoints(ABC):
         """Repeat each group's statistic for all the items of its list."""
 
     @abstractmethod
-    def moved(self, points: ExactValue) -> "Breakpoints":
+    def moved(self, points: ExactValue) -> Breakpoints:
         """Return lists of the same lengths with other items."""
 
 
@@ -84,11 +84,11 @@ class KnownBreakpoints(Breakpoints):
     """The number of each row's list, if there are several."""
 
     @classmethod
-    def of_sizes(cls, points: ExactValue, sizes: Integers | list[int]) -> "KnownBreakpoints":
+    def of_sizes(cls, points: ExactValue, sizes: Integers | list[int]) -> KnownBreakpoints:
         return cls(points, np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64))
 
     @classmethod
-    def joined(cls, parts: list["KnownBreakpoints"]) -> "KnownBreakpoints":
+    def joined(cls, parts: list[KnownBreakpoints]) -> KnownBreakpoints:
         sizes = np.concatenate([part.sizes for part in parts])
         return cls.of_sizes(joined([part.points for part in parts]), sizes)
 
@@ -96,7 +96,7 @@ class KnownBreakpoints(Breakpoints):
     def sizes(self) -> Integers:
         return self.offsets[1:] - self.offsets[:-1]
 
-    def __getitem__(self, lists: Array | slice) -> "KnownBreakpoints":
+    def __getitem__(self, lists: Array | slice) -> KnownBreakpoints:
         """Take lists by their numbers, or a run of them as a slice."""
         if isinstance(lists, slice):
             first, end, _ = lists.indices(len(self.offsets) - 1)

@@ -27,7 +27,7 @@ class ExactValue:
     rest: Node = ZERO
 
     @classmethod
-    def of(cls, values: Array) -> "ExactValue":
+    def of(cls, values: Array) -> ExactValue:
         """Take an array of Float64 or of integers."""
         return cls(known(values if values.dtype.kind == "f" else values.astype(object)))
 
@@ -40,10 +40,10 @@ class ExactValue:
         """The nearest Float64."""
         return self.base.cast(FLOAT64) + self.rest
 
-    def __add__(self, distance: Node) -> "ExactValue":
+    def __add__(self, distance: Node) -> ExactValue:
         return ExactValue(self.base, distance + self.rest)
 
-    def __sub__(self, other: "ExactValue") -> Node:
+    def __sub__(self, other: ExactValue) -> Node:
         mine, theirs = self.base, other.base
         if not other.is_whole:
             gap = mine.cast(FLOAT64) - theirs
@@ -56,7 +56,7 @@ class ExactValue:
             gap = (high - other_high) + (low - other_low)
         return gap + (self.rest - other.rest)
 
-    def __getitem__(self, entries: Array | slice) -> "ExactValue":
+    def __getitem__(self, entries: Array | slice) -> ExactValue:
         """Take some entries of a known value."""
         base, rest = self.base, self.rest
         if isinstance(rest, Known) and isinstance(rest.value, np.ndarray):

@@ -27,7 +27,7 @@ def null(dtype: pl.DataType) -> Node:
     return Known(None, dtype)
 
 
-def where(condition: Node, then: Term, otherwise: "Term | None" = None) -> Node:
+def where(condition: Node, then: Term, otherwise: Term | None = None) -> Node:
     """Choose on each row. Without `otherwise`, the other rows are null."""
     if otherwise is None:
         otherwise = null(alike(then)[0].dtype)
@@ -143,7 +143,7 @@ def match(table: pl.DataFrame, keys: tuple[Node, ...]) -> Node:
         columns.append(cast)
         kept &= is_exact.to_numpy()
     found = pl.DataFrame(columns).with_row_index("row").filter(kept)
-    keys = tuple(map(_missing_as_in, columns, keys))
+    keys = tuple(map(_missing_as_in, columns, keys, strict=True))
     rows = np.append(found["row"].to_numpy().astype(np.int64), table.height)
     return Match(found.drop("row"), keys, rows)
 

@@ -6,7 +6,7 @@ arrays and from inline aggregates, and a guard that a fit does not need costs no
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -17,95 +17,95 @@ from polars_scale._core.dtypes import BOOLEAN, FLOAT64, INT64, INT128, UINT32
 from polars_scale._core.errors import Problem
 from polars_scale._formula.operations import ON_ARRAYS, Operation
 
-Scalar: TypeAlias = bool | int | float | str | None
-Term: TypeAlias = "Node | float"
-Option: TypeAlias = str | int | float | None
+type Scalar = bool | int | float | str | None
+type Term = Node | float
+type Option = str | int | float | None
 
 
 class Node:
     """A value for each row. A Python number among the operands takes the node's dtype."""
 
     __slots__ = ("args", "dtype")
-    args: tuple["Node", ...]
+    args: tuple[Node, ...]
     dtype: pl.DataType
 
-    def __add__(self, other: Term) -> "Node":
+    def __add__(self, other: Term) -> Node:
         return _arithmetic("add", self, other)
 
-    def __radd__(self, other: float) -> "Node":
+    def __radd__(self, other: float) -> Node:
         return _arithmetic("add", other, self)
 
-    def __sub__(self, other: Term) -> "Node":
+    def __sub__(self, other: Term) -> Node:
         return _arithmetic("subtract", self, other)
 
-    def __rsub__(self, other: float) -> "Node":
+    def __rsub__(self, other: float) -> Node:
         return _arithmetic("subtract", other, self)
 
-    def __mul__(self, other: Term) -> "Node":
+    def __mul__(self, other: Term) -> Node:
         return _arithmetic("multiply", self, other)
 
-    def __rmul__(self, other: float) -> "Node":
+    def __rmul__(self, other: float) -> Node:
         return _arithmetic("multiply", other, self)
 
-    def __truediv__(self, other: Term) -> "Node":
+    def __truediv__(self, other: Term) -> Node:
         """Divide floats. For a divisor that is the same on all rows, use `functions.divide`."""
         return _arithmetic("divide", self.cast(FLOAT64), other)
 
-    def __rtruediv__(self, other: float) -> "Node":
+    def __rtruediv__(self, other: float) -> Node:
         return _arithmetic("divide", other, self.cast(FLOAT64))
 
-    def __floordiv__(self, other: Term) -> "Node":
+    def __floordiv__(self, other: Term) -> Node:
         return _arithmetic("floor_divide", self, other)
 
-    def __mod__(self, other: Term) -> "Node":
+    def __mod__(self, other: Term) -> Node:
         return _arithmetic("modulo", self, other)
 
-    def __neg__(self) -> "Node":
+    def __neg__(self) -> Node:
         return self.apply("negate")
 
-    def __abs__(self) -> "Node":
+    def __abs__(self) -> Node:
         return self.apply("abs")
 
-    def __lt__(self, other: Term) -> "Node":
+    def __lt__(self, other: Term) -> Node:
         return call("less", alike(self, other), BOOLEAN)
 
-    def __le__(self, other: Term) -> "Node":
+    def __le__(self, other: Term) -> Node:
         return call("less_equal", alike(self, other), BOOLEAN)
 
-    def __gt__(self, other: Term) -> "Node":
+    def __gt__(self, other: Term) -> Node:
         return call("less", alike(other, self), BOOLEAN)
 
-    def __ge__(self, other: Term) -> "Node":
+    def __ge__(self, other: Term) -> Node:
         return call("less_equal", alike(other, self), BOOLEAN)
 
-    def eq(self, other: Term) -> "Node":
+    def eq(self, other: Term) -> Node:
         return call("equal", alike(self, other), BOOLEAN)
 
-    def __and__(self, other: "Node") -> "Node":
+    def __and__(self, other: Node) -> Node:
         return _logical("and", self, other, neutral=True)
 
-    def __or__(self, other: "Node") -> "Node":
+    def __or__(self, other: Node) -> Node:
         return _logical("or", self, other, neutral=False)
 
-    def __invert__(self) -> "Node":
+    def __invert__(self) -> Node:
         return self.apply("not")
 
     def __bool__(self) -> bool:
         raise TypeError("a node has no truth value; use `where`, or read a known one's `array`")
 
-    def apply(self, operation: Operation, option: Option = None) -> "Node":
+    def apply(self, operation: Operation, option: Option = None) -> Node:
         """Apply an operation of one operand that keeps the dtype, such as "log"."""
         return call(operation, (self,), self.dtype, option)
 
-    def test(self, operation: Literal["is_null", "is_nan", "is_finite"]) -> "Node":
+    def test(self, operation: Literal["is_null", "is_nan", "is_finite"]) -> Node:
         return call(operation, (self,), BOOLEAN)
 
-    def cast(self, dtype: pl.DataType) -> "Node":
+    def cast(self, dtype: pl.DataType) -> Node:
         if self.dtype is dtype or self.dtype == dtype:
             return self
         return Call("cast", (self,), dtype)
 
-    def clip(self, low: "Term | None" = None, high: "Term | None" = None) -> "Node":
+    def clip(self, low: Term | None = None, high: Term | None = None) -> Node:
         bounds = (Known(None, self.dtype) if end is None else end for end in (low, high))
         return call("clip", alike(self, *bounds), self.dtype)
 

@@ -43,7 +43,7 @@ class Field(NamedTuple):
         )
         return require(distance, bad=distance > MAX_RANGE, problem=problem)
 
-    def span(self, low: ExactValue, high: ExactValue) -> "Span":
+    def span(self, low: ExactValue, high: ExactValue) -> Span:
         """Tell a real distance between two values from one that is only rounding."""
         blur = self.blur(low, high)
         return Span(self.distance(low, high) - blur, blur)

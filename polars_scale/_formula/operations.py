@@ -7,13 +7,13 @@ wraps around in its dtype. An engine may compute both branches of a choice for e
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from polars_scale._core.arrays import Array
 
-Arithmetic: TypeAlias = Literal[
+type Arithmetic = Literal[
     "add",
     "subtract",
     "multiply",
@@ -32,7 +32,7 @@ Arithmetic: TypeAlias = Literal[
     "maximum",  # of any number of numbers, skipping null and NaN while there is a number
     "minimum",
 ]
-Transcendental: TypeAlias = Literal[
+Transcendental = Literal[
     "power",  # of floats, as C's pow
     "log",
     "log_base",  # to base `option`, and exact on whole powers of 2 and 10
@@ -44,7 +44,7 @@ Transcendental: TypeAlias = Literal[
     "normal_score",  # the inverse of `normal_level`, for levels from 1e-12 to 1 - 1e-12
     "normal_level",  # the standard normal distribution function
 ]
-Logic: TypeAlias = Literal[
+type Logic = Literal[
     "less",  # of numbers, or of Strings by code point, like the next
     "less_equal",
     "equal",  # of numbers, Booleans or Strings
@@ -57,7 +57,7 @@ Logic: TypeAlias = Literal[
     "where",  # (condition, then, otherwise) of any dtype, where a null condition is false
     "coalesce",  # the first of any number of operands that is not null
 ]
-Conversion: TypeAlias = Literal[
+type Conversion = Literal[
     # To the node's dtype. A value that does not fit raises. The casts are:
     # - among numbers and Booleans. A float loses its fraction, and all but 0 is true;
     # - among String, Enum and Categorical, by the text;
@@ -72,11 +72,11 @@ Conversion: TypeAlias = Literal[
     "item",  # of an Array, at position `option`
     "array",  # of the operands
 ]
-Calendar: TypeAlias = Literal[
+type Calendar = Literal[
     "wall_time",  # an instant's naive time in the zone `option`
     "date_part",  # the `DatePart` that `option` names, of a Date or a naive Datetime
 ]
-DatePart: TypeAlias = Literal[
+type DatePart = Literal[
     "year",
     "month",  # from 1, like all below
     "day",
@@ -85,22 +85,20 @@ DatePart: TypeAlias = Literal[
     "week",  # as in ISO 8601
     "is_leap_year",  # a Boolean
 ]
-Text: TypeAlias = Literal[
+type Text = Literal[
     "length",  # of a String in code points, as UInt32
     "lowercase",  # by Unicode's full mapping, as `str.lower`
     "strip",  # any of the characters in `option`, from both ends
     "slice",  # (x, start, length) in code points, with Int64 bounds that are at least 0
 ]
-OnStatistics: TypeAlias = Literal[
+type OnStatistics = Literal[
     "tanh",
     "binade",  # the greatest power of two that is not above the absolute value
     "next_up",  # the least Float64 above the value
 ]
 """These derive parameters, so only arrays and inline expressions ever meet them."""
 
-Operation: TypeAlias = (
-    Arithmetic | Transcendental | Logic | Conversion | Calendar | Text | OnStatistics
-)
+type Operation = Arithmetic | Transcendental | Logic | Conversion | Calendar | Text | OnStatistics
 
 
 def _less(first: Array, second: Array) -> Array:

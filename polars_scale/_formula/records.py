@@ -6,7 +6,7 @@ or for each of several alike columns.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from polars_scale._formula.exact import ExactValue, joined
 from polars_scale._formula.functions import look_up
 from polars_scale._formula.nodes import Known, Node, known
 
-Entry: TypeAlias = Node | ExactValue | Breakpoints | pl.Series | pl.DataFrame
+type Entry = Node | ExactValue | Breakpoints | pl.Series | pl.DataFrame
 """A Series or a table is the same for all groups, as categories are."""
 
 

@@ -38,10 +38,10 @@ class Feature(NamedTuple):
     def name(self) -> str:
         return self.column.name
 
-    def renamed(self, name: str) -> "Feature":
+    def renamed(self, name: str) -> Feature:
         return self._replace(column=self.column.renamed(name))
 
-    def became(self, column: Column, *, rounded_by: BaseEstimator | None = None) -> "Feature":
+    def became(self, column: Column, *, rounded_by: BaseEstimator | None = None) -> Feature:
         cause = self.rounded_by if rounded_by is None else type(rounded_by).__name__
         return self._replace(column=column, rounded_by=cause)
 

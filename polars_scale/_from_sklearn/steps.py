@@ -16,7 +16,7 @@ from polars_scale._formula.functions import where
 from polars_scale._formula.nodes import ZERO, Node, Require, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Entry, Record
-from polars_scale._statistics.base import AnyStatistic, Count, Learning, Shape, Statistic, Stats
+from polars_scale._statistics.base import AnyStatistic, Count, Learning, Shape, Statistic
 from polars_scale._statistics.exponent import PowerFit
 from polars_scale._statistics.extent import Extremes
 from polars_scale._statistics.moments import Moments
@@ -45,7 +45,7 @@ def _advising(result: Node, remedy: str) -> Node:
 
 
 @dataclass(frozen=True)
-class Given(Statistic[Stats]):
+class Given[Stats: Record](Statistic[Stats]):
     """Figures that were learned elsewhere. They do not merge, so `updated` refuses them."""
 
     kind: type[Stats]

@@ -1,6 +1,5 @@
 """The methods of `.scale`, shared by expressions and Series."""
 
-from polars_scale._namespace.base import Many, One
 from polars_scale._namespace.categories import CategoryMethods
 from polars_scale._namespace.encoding import EncodingMethods
 from polars_scale._namespace.linear import LinearMethods
@@ -9,7 +8,7 @@ from polars_scale._namespace.shape import ShapeMethods
 from polars_scale._namespace.windows import WindowMethods
 
 
-class ScaleMethods(
+class ScaleMethods[One, Many](
     LinearMethods[One, Many],
     LogMethods[One, Many],
     ShapeMethods[One, Many],

@@ -1,7 +1,7 @@
 """Expressions that combine several columns."""
 
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from polars_scale._plan.recipe import Apply, as_exprs
 from polars_scale._transforms.base import AnyTransform
 from polars_scale._transforms.products import Interact, NormalizeRows, Polynomial
 
-Columns: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
+type Columns = str | pl.Expr | Iterable[str | pl.Expr]
 
 
 def _across(transform: AnyTransform, **sides: Columns) -> ScaleExpr:

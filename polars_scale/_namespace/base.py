@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import isfunction
-from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar, get_args
+from typing import TYPE_CHECKING, get_args
 
 import polars as pl
 
@@ -13,11 +13,7 @@ from polars_scale._plan.recipe import as_exprs
 from polars_scale._statistics.base import Role
 from polars_scale._transforms.base import AnyTransform
 
-One = TypeVar("One")
-Many = TypeVar("Many")
-T = TypeVar("T")
-
-Guide: TypeAlias = str | pl.Expr | pl.Series | None
+type Guide = str | pl.Expr | pl.Series | None
 """A column by its name or as an expression or, beside a Series, another Series."""
 
 # What scikit-learn and pandas call our options.
@@ -71,7 +67,7 @@ def guide_exprs(guides: Mapping[str, Guide]) -> dict[Role, pl.Expr]:
     return exprs
 
 
-class Methods(ABC, Generic[One, Many]):
+class Methods[One, Many](ABC):
     """Applies a transform with one output, or with several, to whatever owns the namespace."""
 
     _written = ""
@@ -100,7 +96,7 @@ class Methods(ABC, Generic[One, Many]):
         """Return the step that made the input, if that is known."""
 
 
-def _noting(method: Callable[..., T]) -> Callable[..., T]:
+def _noting[T](method: Callable[..., T]) -> Callable[..., T]:
     """Make a method note how it was called, and say how we write others' options."""
 
     @wraps(method)

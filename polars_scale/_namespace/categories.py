@@ -5,14 +5,14 @@ from typing import Literal
 
 import polars as pl
 
-from polars_scale._namespace.base import Guide, Many, Methods, One
+from polars_scale._namespace.base import Guide, Methods
 from polars_scale._transforms.categories import Frequency, ImputeMode, Lump
 from polars_scale._transforms.encode import Ordinal
 from polars_scale._transforms.repair import Impute
 from polars_scale._transforms.targets import TargetEncode, WeightOfEvidence
 
 
-class CategoryMethods(Methods[One, Many]):
+class CategoryMethods[One, Many](Methods[One, Many]):
     def impute(
         self, fill: Literal["mean", "median", "mode"] | float = "mean", *, weights: Guide = None
     ) -> One:

@@ -1,7 +1,6 @@
 """Finding out at plan time which columns an expression selects, and giving several back."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import polars as pl
 import polars.selectors as cs
@@ -12,7 +11,7 @@ from polars_scale._engines.polars.unstable import Typed, struct_inputs, with_dty
 from polars_scale._formula.operand import Field
 from polars_scale._plan.planner import refuse_if_named
 
-Named: TypeAlias = tuple[pl.Expr, Field]
+type Named = tuple[pl.Expr, Field]
 
 _FAN_OUT = 32
 

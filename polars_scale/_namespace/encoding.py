@@ -2,14 +2,14 @@ import datetime as dt
 from collections.abc import Iterable
 from typing import Literal
 
-from polars_scale._namespace.base import Guide, Many, Methods, One
+from polars_scale._namespace.base import Guide, Methods
 from polars_scale._transforms.bins import MIN_SHARE, Bin, Edge
 from polars_scale._transforms.encode import OneHot
 from polars_scale._transforms.periodic import Cyclic, TimeOfDay
 from polars_scale._transforms.products import Poly
 
 
-class EncodingMethods(Methods[One, Many]):
+class EncodingMethods[One, Many](Methods[One, Many]):
     def bin(
         self,
         bins: int | Iterable[Edge] = 10,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from html import escape
 from inspect import isfunction
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -24,8 +24,8 @@ from polars_scale._plan.recipe import (
 )
 from polars_scale._transforms.base import AnyTransform
 
-Dtype: TypeAlias = pl.DataType | type[pl.DataType]
-Selection: TypeAlias = str | Dtype | Iterable[str] | Iterable[Dtype]
+type Dtype = pl.DataType | type[pl.DataType]
+type Selection = str | Dtype | Iterable[str] | Iterable[Dtype]
 
 
 class ScaleExpr(pl.Expr):
@@ -38,19 +38,19 @@ class ScaleExpr(pl.Expr):
     _recipe: Recipe | None
 
     @property
-    def scale(self) -> "ExprScale":
+    def scale(self) -> ExprScale:
         """The scaling methods."""
         return ExprScale(self)
 
     @property
-    def name(self) -> "ScaleNames":
+    def name(self) -> ScaleNames:
         return ScaleNames(self)
 
-    def alias(self, name: str) -> "ScaleExpr":
+    def alias(self, name: str) -> ScaleExpr:
         return built(Rename(self, alias=name))
 
     # The options are Polars' own, whose types it keeps private.
-    def over(self, partition_by: Any = None, *more_exprs: Any, **options: Any) -> "ScaleExpr":
+    def over(self, partition_by: Any = None, *more_exprs: Any, **options: Any) -> ScaleExpr:
         """Learn the statistics within each group of the keys. A selector leaves the keys out."""
         keys = tuple(as_exprs([] if partition_by is None else [partition_by, *more_exprs]))
         is_plain = options.keys() <= {"mapping_strategy"} and set(options.values()) <= {
@@ -80,7 +80,7 @@ class ScaleExpr(pl.Expr):
     def _repr_html_(self) -> str:
         return escape(str(self))
 
-    def __reduce__(self) -> tuple[Callable[..., "ScaleExpr"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., ScaleExpr], tuple[object, ...]]:
         return (built, (self._recipe,)) if self._recipe else (wrap, (_plain(self),))
 
 

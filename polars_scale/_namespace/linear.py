@@ -1,8 +1,8 @@
-from polars_scale._namespace.base import Guide, Many, Methods, One
+from polars_scale._namespace.base import Guide, Methods
 from polars_scale._transforms import linear, repair
 
 
-class LinearMethods(Methods[One, Many]):
+class LinearMethods[One, Many](Methods[One, Many]):
     def minmax(self, low: float = 0.0, high: float = 1.0, *, clip: bool = False) -> One:
         """Learn the minimum and maximum, and map them to exactly `low` and `high`.
 

@@ -1,10 +1,10 @@
 import math
 
-from polars_scale._namespace.base import Many, Methods, One
+from polars_scale._namespace.base import Methods
 from polars_scale._transforms import log
 
 
-class LogMethods(Methods[One, Many]):
+class LogMethods[One, Many](Methods[One, Many]):
     def log(self, base: float = math.e, *, offset: float = 0.0, strict: bool = True) -> One:
         """Take the logarithm of `x + offset`, as floats. Learns nothing.
 

@@ -1,12 +1,12 @@
 from typing import Literal
 
-from polars_scale._namespace.base import Guide, Many, Methods, One
+from polars_scale._namespace.base import Guide, Methods
 from polars_scale._transforms.power import BoxCox, YeoJohnson
 from polars_scale._transforms.quantile import Quantile
 from polars_scale._transforms.spline import Spline
 
 
-class ShapeMethods(Methods[One, Many]):
+class ShapeMethods[One, Many](Methods[One, Many]):
     def boxcox(
         self,
         lmbda: float | None = None,

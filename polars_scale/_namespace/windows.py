@@ -1,16 +1,16 @@
 """The methods that scale each row by the rows before it."""
 
 from datetime import timedelta
-from typing import Literal, TypeAlias
+from typing import Literal
 
-from polars_scale._namespace.base import Guide, Many, Methods, One
+from polars_scale._namespace.base import Guide, Methods
 from polars_scale._transforms import windows
 
-Window: TypeAlias = int | str | timedelta | None
-Closed: TypeAlias = Literal["right", "left"]
+type Window = int | str | timedelta | None
+type Closed = Literal["right", "left"]
 
 
-class WindowMethods(Methods[One, Many]):
+class WindowMethods[One, Many](Methods[One, Many]):
     def rolling_zscore(
         self,
         window: Window = None,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,7 +12,7 @@ from polars_scale._formula.records import NOTHING, Record
 from polars_scale._statistics.base import AnyStatistic, Role
 from polars_scale._transforms.base import AnyTransform
 
-Origin: TypeAlias = "str | tuple[Step, int]"
+type Origin = str | tuple[Step, int]
 """The name of an input column, or one of a step's outputs."""
 
 
@@ -26,14 +26,14 @@ class Column(NamedTuple):
         return Field(self.name, self.dtype)
 
     @property
-    def step(self) -> "Step | None":
+    def step(self) -> Step | None:
         return None if isinstance(self.origin, str) else self.origin[0]
 
-    def renamed(self, name: str) -> "Column":
+    def renamed(self, name: str) -> Column:
         return Column(name, self.dtype, self.origin)
 
 
-Guides: TypeAlias = Mapping[Role, Column]
+type Guides = Mapping[Role, Column]
 """The columns beside the values that a statistic reads, such as weights."""
 NO_GUIDES: Guides = MappingProxyType({})
 
@@ -74,7 +74,7 @@ class Step:
     groups: Groups | None = None
     guides: Guides = NO_GUIDES
     pool: Pool | None = None
-    ungrouped: "Step | None" = None
+    ungrouped: Step | None = None
     """The same step in a chain without groups, whose statistics unseen groups take."""
     learned: Learned | None = None
     lane: int = 0
@@ -89,7 +89,7 @@ class Step:
     @classmethod
     def of(
         cls, transform: AnyTransform, inputs: tuple[Column, ...], stats: Record | None = None
-    ) -> "Step":
+    ) -> Step:
         """Make a finished step without groups, outside a plan."""
         step = cls(transform, inputs, statistic_of(transform, inputs, NO_GUIDES))
         step.learned = Learned(stats) if stats and step.statistic else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import polars as pl
 
@@ -48,7 +47,7 @@ class Shared:
     expr: pl.Expr
 
 
-Recipe: TypeAlias = Apply | Rename | Over | Shared
+Recipe = Apply | Rename | Over | Shared
 
 
 def recipe_of(expr: pl.Expr) -> Recipe | None:

@@ -1,7 +1,7 @@
 """Planning a plain expression, by Polars' rules for expanding selectors and naming outputs."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -22,11 +22,11 @@ class _Source(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class _Applied:
     method: str
-    operands: tuple["_Branch", ...]
+    operands: tuple[_Branch, ...]
     options: tuple[tuple[str, Setting], ...]
 
 
-_Branch: TypeAlias = _Source | Constant | _Applied
+type _Branch = _Source | Constant | _Applied
 """An expression of a single output."""
 
 
@@ -40,15 +40,15 @@ class _Output(NamedTuple):
 class RowWisePlanner:
     """Plans one plain expression, and leaves the `.scale` steps within it to `planner`."""
 
-    def __init__(self, planner: "Planner") -> None:
+    def __init__(self, planner: Planner) -> None:
         self._planner, self._waiting = planner, len(planner.waiting)
 
-    def columns(self, expr: pl.Expr, context: "Context") -> list[Column]:
+    def columns(self, expr: pl.Expr, context: Context) -> list[Column]:
         outputs = self._outputs(trees.tree_of(expr), context)
         return [c.renamed(o.name) for o in outputs for c in self._planned(o.branch, context)]
 
     def _outputs(
-        self, tree: trees.Tree, context: "Context", *, takes_keys: bool = False
+        self, tree: trees.Tree, context: Context, *, takes_keys: bool = False
     ) -> list[_Output]:
         match tree:
             case trees.Selection(expr) if takes_keys or expr.meta.is_column():
@@ -79,10 +79,10 @@ class RowWisePlanner:
             return []
         return [_applied(tree, operands) for operands in _combinations(tree.method, sides)]
 
-    def _sources(self, expr: pl.Expr, context: "Context") -> list[_Output]:
+    def _sources(self, expr: pl.Expr, context: Context) -> list[_Output]:
         return [_Output(_Source(c), c.name, c.name) for c in self._planner.columns(expr, context)]
 
-    def _planned(self, branch: _Branch, context: "Context") -> list[Column]:
+    def _planned(self, branch: _Branch, context: Context) -> list[Column]:
         if isinstance(branch, _Source) and not branch.fields:
             return [branch.column]
         if isinstance(branch, _Applied) and branch.method == "cast":

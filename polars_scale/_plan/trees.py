@@ -11,7 +11,7 @@ import pickle
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import SupportsIndex, TypeAlias
+from typing import SupportsIndex
 
 import polars as pl
 
@@ -20,7 +20,7 @@ from polars_scale._plan.recipe import Recipe
 from polars_scale._rowwise.terms import MAX_DEPTH, TOO_DEEP, Constant, Setting
 from polars_scale._rowwise.values import RULES
 
-Json: TypeAlias = "dict[str, Json] | list[Json] | str | int | float | bool | None"
+type Json = dict[str, Json] | list[Json] | str | int | float | bool | None
 
 
 @dataclass(frozen=True)
@@ -46,32 +46,32 @@ class Literal:
 @dataclass(frozen=True)
 class Operation:
     method: str
-    operands: tuple["Tree", ...]
+    operands: tuple[Tree, ...]
     options: tuple[tuple[str, Setting], ...] = ()
 
 
 @dataclass(frozen=True)
 class Renaming:
-    operand: "Tree"
+    operand: Tree
     how: pl.Expr | str | None
     """The renaming of `pl.all()`, an alias, or None for the name of the first column read."""
 
 
 @dataclass(frozen=True)
 class Fields:
-    operand: "Tree"
+    operand: Tree
     of_all: pl.Expr
     """The same choice of struct fields, from `pl.all()`."""
 
 
 @dataclass(frozen=True)
 class Grouping:
-    operand: "Tree"
+    operand: Tree
     keys: tuple[pl.Expr, ...]
     has_options: bool
 
 
-Tree: TypeAlias = Selection | Scaled | Literal | Operation | Renaming | Fields | Grouping
+type Tree = Selection | Scaled | Literal | Operation | Renaming | Fields | Grouping
 
 _OPERATORS = {
     **{"Plus": "add", "Minus": "sub", "Multiply": "mul", "TrueDivide": "truediv"},
@@ -124,7 +124,7 @@ _ALL: Json = {"Selector": "Wildcard"}
 _NOTHING = Literal(Constant(pl.Series([None]), "scalar"), "literal")
 
 
-_lent: ContextVar[list["Lendable"] | None] = ContextVar("lent", default=None)
+_lent: ContextVar[list[Lendable] | None] = ContextVar("lent", default=None)
 
 
 class Lendable:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from typing import TypeVar
 
 import altair as alt
 import polars as pl
@@ -17,8 +16,6 @@ BEFORE, AFTER, ACCENT = "#9aa5b1", "#2f6fb3", "#d1495b"
 _MOST_COLORS = 10
 # In pixels, for the digits of an axis label.
 _LETTER_WIDTH = 5.5
-
-Axis = TypeVar("Axis", alt.X, alt.Y)
 
 
 def chart(table: pl.DataFrame) -> alt.Chart:
@@ -133,7 +130,7 @@ def _label(field: Field) -> str:
     return text(field.name) + units
 
 
-def _axis(
+def _axis[Axis: (alt.X, alt.Y)](
     channel: type[Axis], column: str, field: Field, domain: list[float] | None = None
 ) -> Axis:
     is_instant = isinstance(field.dtype, pl.Date | pl.Datetime)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -25,8 +24,6 @@ from polars_scale._transforms.bins import Bin
 
 # More bars or lines than this would merge into a block.
 _MOST_MARKS = 200
-
-Ticks = TypeVar("Ticks", Floats, pl.Series)
 
 
 def origin_of(column: Column) -> Column | None:
@@ -89,7 +86,7 @@ def _counts(column: Column, values: Sequence[object]) -> Asking[list[int]]:
     return [found.get(value, 0) for value in values]
 
 
-def axis_values(ticks: Ticks, dtype: pl.DataType) -> Ticks:
+def axis_values[Ticks: (Floats, pl.Series)](ticks: Ticks, dtype: pl.DataType) -> Ticks:
     """Convert to what the axis shows: epoch milliseconds, seconds or hours for temporal dtypes."""
     if not dtype.is_temporal():
         return ticks

@@ -7,7 +7,7 @@ settled only when it becomes nodes, so that new data in a wider dtype loses noth
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import polars as pl
 
@@ -21,8 +21,8 @@ TOO_DEEP = (
     "split it with Fitted.then, or add many columns with pl.sum_horizontal"
 )
 
-Setting: TypeAlias = bool | int | str | pl.DataType | None
-Form: TypeAlias = Literal["untyped", "scalar", "list"]
+type Setting = bool | int | str | pl.DataType | None
+type Form = Literal["untyped", "scalar", "list"]
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Use:
     options: tuple[tuple[str, Setting], ...] = ()
 
 
-Term: TypeAlias = Read | Constant | Use
-Terms: TypeAlias = tuple[Term, ...]
+type Term = Read | Constant | Use
+type Terms = tuple[Term, ...]
 
 FUNCTIONS = {"coalesce", *(f"{kind}_horizontal" for kind in ("sum", "min", "max", "any", "all"))}
 """The methods that take any number of columns, and that `pl` has in place of `pl.Expr`."""

@@ -3,23 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias, TypeVar
 
 import polars as pl
 
 from polars_scale._formula.nodes import Known, Node
 from polars_scale._rowwise import casts
 
-Rule: TypeAlias = Callable[..., Node]
+type Rule = Callable[..., Node]
 """Takes the dtype that Polars gives the result, each operand's `Value`, and the options."""
-R = TypeVar("R", bound=Rule)
 
 RULES: dict[str, Rule] = {}
 
 _BLANK = pl.DataFrame(schema={"blank": pl.Null})
 
 
-def rule(*methods: str) -> Callable[[R], R]:
+def rule[R: Rule](*methods: str) -> Callable[[R], R]:
     """Register a rule. One that serves several methods is told which, before all else."""
 
     def register(function: R) -> R:

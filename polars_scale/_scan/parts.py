@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future
 from functools import partial
 from itertools import islice
 from multiprocessing.context import BaseContext
-from typing import TypeAlias, TypeVar, cast
+from typing import cast
 
 import polars as pl
 
@@ -16,10 +16,8 @@ from polars_scale._core import dtypes
 from polars_scale._engines.polars.scopes import named
 from polars_scale._plan.schema import check_frame
 
-T = TypeVar("T")
-
-AnyFrame: TypeAlias = pl.DataFrame | pl.LazyFrame
-Data: TypeAlias = AnyFrame | Sequence[AnyFrame]
+type AnyFrame = pl.DataFrame | pl.LazyFrame
+type Data = AnyFrame | Sequence[AnyFrame]
 
 # Bounds the coordinator's memory: tasks are submitted only this far ahead of the merging.
 BYTES_AHEAD = 200_000_000
@@ -43,7 +41,7 @@ class Parts:
         self.executor = executor
         self.schema = self._first_schema()
 
-    def map(self, task: Callable[[int, AnyFrame], T]) -> Iterator[T]:
+    def map[T](self, task: Callable[[int, AnyFrame], T]) -> Iterator[T]:
         """Yield the result for each part, in order. An error names its part."""
         if not self._is_list and self.executor is None:
             yield task(0, self.frames[0])
@@ -94,11 +92,13 @@ def _check_executor(executor: Executor) -> None:
         )
 
 
-def _run(job: Callable[[], T], _unique: str) -> T:
+def _run[T](job: Callable[[], T], _unique: str) -> T:
     return job()
 
 
-def _in_order(executor: Executor, jobs: Iterator[Callable[[], T]], job_bytes: int) -> Iterator[T]:
+def _in_order[T](
+    executor: Executor, jobs: Iterator[Callable[[], T]], job_bytes: int
+) -> Iterator[T]:
     # Dask answers a task that equals an earlier one from memory, though its files may have changed.
     jobs = (partial(_run, job, uuid.uuid4().hex) for job in jobs)
     futures: deque[Future[T]] = deque(map(executor.submit, islice(jobs, _LEAST_AHEAD)))
@@ -119,7 +119,7 @@ def _head(_: int, part: AnyFrame) -> pl.DataFrame:
     return part.lazy().head(1).collect()
 
 
-def _on_part(
+def _on_part[T](
     task: Callable[[int, AnyFrame], T], schema: pl.Schema | None, index: int, part: AnyFrame
 ) -> T:
     try:
@@ -134,7 +134,7 @@ def _file_of(part: AnyFrame) -> str:
     """Name the file that a part scans, unless it is so damaged that Polars cannot plan it."""
     try:
         plan = part.lazy().explain(optimized=False)
-    except (pl.exceptions.PolarsError, OSError):
+    except pl.exceptions.PolarsError, OSError:
         return ""
     path = plan.partition(" SCAN [")[2].partition("]\n")[0]
     return f" ({path})" if path else ""

@@ -4,7 +4,6 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from typing import TypeVar
 
 import polars as pl
 
@@ -12,16 +11,15 @@ from polars_scale._core import dtypes
 from polars_scale._core.arrays import keep_freed_memory
 from polars_scale._engines.polars import unstable
 from polars_scale._engines.program import Forward
+from polars_scale._formula.records import Record
 from polars_scale._plan.arrays import array_behind
 from polars_scale._plan.graph import Column, Groups, Step
 from polars_scale._scan.batches import Job, Pass, Slot, Summary, summarised
 from polars_scale._scan.parts import AnyFrame, Parts
 from polars_scale._scan.progress import progress_bar
 from polars_scale._scan.tasks import POSTPONED, Asking, Question, Subject, about
-from polars_scale._statistics.base import AnyAggregator, Shape, Statistic, Stats
+from polars_scale._statistics.base import AnyAggregator, Shape, Statistic
 from polars_scale._statistics.ranks import CHANGED_SOURCE
-
-T = TypeVar("T")
 
 BATCH_VALUES = 2_000_000
 """About how many values are read at a time."""
@@ -52,7 +50,7 @@ class Reader:
     def in_memory(self) -> bool:
         return self._frame is not None
 
-    def learn(self, statistic: Statistic[Stats], subject: Subject) -> Asking[Stats]:
+    def learn[Stats: Record](self, statistic: Statistic[Stats], subject: Subject) -> Asking[Stats]:
         """Learn a statistic of each of the subject's columns, which must be alike."""
         field, groups = subject.columns[0].field, subject.groups
         if groups is not None and groups.table.is_empty():
@@ -61,7 +59,7 @@ class Reader:
         shape = Shape(self.in_memory, lanes, groups.table.height if groups else None)
         return (yield from about(statistic.learn(field, shape), subject))
 
-    def run(self, task: Asking[T]) -> T:
+    def run[T](self, task: Asking[T]) -> T:
         try:
             questions = next(task)
             while True:

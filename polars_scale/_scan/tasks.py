@@ -1,13 +1,10 @@
 """Tasks that ask questions about the rows, and share their passes by running side by side."""
 
 from collections.abc import Generator, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from polars_scale._plan.graph import NO_GUIDES, Column, Groups, Guides
-from polars_scale._statistics.base import Aggregator, AnyAggregator, Learning, Summary
-
-T = TypeVar("T")
-U = TypeVar("U")
+from polars_scale._statistics.base import Aggregator, AnyAggregator, Learning
 
 POSTPONED = object()
 """The answer to a question that must wait for a later pass."""
@@ -23,13 +20,15 @@ class Subject(NamedTuple):
     """Whether the columns are laid end to end, as one."""
 
 
-Question: TypeAlias = tuple[AnyAggregator, Subject]
+type Question = tuple[AnyAggregator, Subject]
 # The answers of one pass are of as many types as its aggregators.
-Asking: TypeAlias = Generator[list[Question], list[Any], T]
+type Asking[T] = Generator[list[Question], list[Any], T]
 """Yields the questions for each pass that it needs, and is sent their answers."""
 
 
-def ask(aggregator: Aggregator[Summary], subject: Subject | Sequence[Column]) -> Asking[Summary]:
+def ask[Summary](
+    aggregator: Aggregator[Summary], subject: Subject | Sequence[Column]
+) -> Asking[Summary]:
     question = aggregator, subject if isinstance(subject, Subject) else Subject(subject)
     while True:
         answers: list[Summary] = yield [question]
@@ -37,7 +36,7 @@ def ask(aggregator: Aggregator[Summary], subject: Subject | Sequence[Column]) ->
             return answers[0]
 
 
-def about(learning: Learning[T], subject: Subject) -> Asking[T]:
+def about[T](learning: Learning[T], subject: Subject) -> Asking[T]:
     """Put all of a statistic's questions to one subject."""
     try:
         aggregator = next(learning)
@@ -48,7 +47,7 @@ def about(learning: Learning[T], subject: Subject) -> Asking[T]:
         return result
 
 
-def together(tasks: Iterable[Asking[T]]) -> Asking[list[T]]:
+def together[T](tasks: Iterable[Asking[T]]) -> Asking[list[T]]:
     """Run tasks side by side, so that they share their passes."""
     running = list(tasks)
     results: dict[int, T] = {}
@@ -67,7 +66,7 @@ def together(tasks: Iterable[Asking[T]]) -> Asking[list[T]]:
         answers = {i: [next(replies) for _ in asked] for i, asked in questions.items()}
 
 
-def both(first: Asking[T], second: Asking[U]) -> Asking[tuple[T, U]]:
+def both[T, U](first: Asking[T], second: Asking[U]) -> Asking[tuple[T, U]]:
     """Run two tasks of different results side by side."""
     tasks: list[Asking[object]] = [first, second]
     one, other = yield from together(tasks)

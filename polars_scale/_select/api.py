@@ -1,7 +1,7 @@
 """The public functions of feature selection."""
 
 from concurrent.futures import Executor
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import polars as pl
 
@@ -15,7 +15,7 @@ from polars_scale._select.problem import Features, Problem
 from polars_scale._select.protocols import Estimator, Scoring
 from polars_scale._select.selection import Selection, by_score, selection
 
-Method: TypeAlias = Literal["anova", "correlation", "chi2", "mutual_info"]
+type Method = Literal["anova", "correlation", "chi2", "mutual_info"]
 
 _METHODS = {
     "anova": f_tests.anova,

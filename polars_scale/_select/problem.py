@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from numbers import Integral
-from typing import TypeAlias
 
 import polars as pl
 
@@ -18,7 +17,7 @@ from polars_scale._scan.tasks import ask
 from polars_scale._statistics.comoments import TargetKind
 from polars_scale._statistics.counts import FEW_VALUES, ValueCounts
 
-Features: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr] | None
+type Features = str | pl.Expr | Iterable[str | pl.Expr] | None
 
 # With fewer rows than this for each of its values, an integer target is a quantity.
 _ROWS_PER_CLASS = 10

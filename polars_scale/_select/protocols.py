@@ -1,7 +1,7 @@
 """What selection asks of scikit-learn's objects, without importing it."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 
 class Estimator(Protocol):
@@ -11,4 +11,4 @@ class Estimator(Protocol):
     def fit(self) -> Callable[..., object]: ...
 
 
-Scoring: TypeAlias = str | Callable[..., float] | None
+type Scoring = str | Callable[..., float] | None

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from polars_scale._select.least_squares import COLLINEAR, LeastSquares, first_be
 from polars_scale._select.selection import Verdict, by_score
 from polars_scale._select.shrinking import CrossValidated, Shrinking
 
-Advance: TypeAlias = Callable[[int], object]
+type Advance = Callable[[int], object]
 
 
 def _by_size(fit: Shrinking, keep: int) -> list[Verdict]:

@@ -26,7 +26,7 @@ class Ends:
     clips: Fitted
 
     @classmethod
-    def of(cls, fitted: Fitted, frame: AnyFrame) -> "Ends | None":
+    def of(cls, fitted: Fitted, frame: AnyFrame) -> Ends | None:
         bounded = _bounded(fitted)
         if not bounded:
             return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
@@ -17,9 +17,9 @@ from polars_scale._scan.passes import columns_of
 if TYPE_CHECKING:
     import pandas as pd
 
-Input: TypeAlias = "pl.DataFrame | pl.LazyFrame | pd.DataFrame | ArrayLike"
-Output: TypeAlias = "pl.DataFrame | pd.DataFrame | NDArray[np.generic]"
-Kind: TypeAlias = Literal["polars", "pandas", "numpy"]
+type Input = pl.DataFrame | pl.LazyFrame | pd.DataFrame | ArrayLike
+type Output = pl.DataFrame | pd.DataFrame | NDArray[np.generic]
+type Kind = Literal["polars", "pandas", "numpy"]
 
 _FLOATS = {pl.Float32, pl.Float64}
 _INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
@@ -29,7 +29,7 @@ _INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt
 class Table:
     """What scikit-learn calls `X`. Columns of pandas are converted only when they are read."""
 
-    data: "pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+    data: pl.DataFrame | pl.LazyFrame | pd.DataFrame
     kind: Kind
     names: list[str]
     """The name of each column of `data`, whatever it is called there."""
@@ -37,7 +37,7 @@ class Table:
     """Whether the names are the user's, rather than `x0`, `x1` and so on."""
 
     @classmethod
-    def of(cls, given: Input) -> "Table":
+    def of(cls, given: Input) -> Table:
         if isinstance(given, pl.DataFrame):
             return cls(given, "polars", given.columns, has_names=True)
         if isinstance(given, pl.LazyFrame):
@@ -54,7 +54,7 @@ class Table:
         frame = _from_array(given)
         return cls(frame, "numpy", frame.columns, has_names=False)
 
-    def renamed(self, names: list[str]) -> "Table":
+    def renamed(self, names: list[str]) -> Table:
         return replace(self, names=names)
 
     def read(self, names: Iterable[str]) -> pl.DataFrame | pl.LazyFrame:
@@ -74,7 +74,7 @@ class Table:
         frame = self.read(names)
         return frame.collect() if isinstance(frame, pl.LazyFrame) else frame
 
-    def collected(self) -> "Table":
+    def collected(self) -> Table:
         """Run a lazy frame, so that reading it twice gives the same rows."""
         data = self.data
         return replace(self, data=data.collect()) if isinstance(data, pl.LazyFrame) else self
@@ -91,7 +91,7 @@ class Table:
         frame = frame_of([columns[name] for name in names])
         return frame if kind == "polars" else _to_array(frame)
 
-    def _in_pandas(self, written: dict[str, pl.Series], names: Sequence[str]) -> "pd.DataFrame":
+    def _in_pandas(self, written: dict[str, pl.Series], names: Sequence[str]) -> pd.DataFrame:
         import pandas as pd
 
         # pandas is slow for each column, so the numbers of one dtype go as one block.
@@ -145,7 +145,7 @@ def _from_array(given: Input) -> pl.DataFrame:
     names = _numbered(array.shape[1])
     if array.dtype == object:
         return pl.DataFrame(dict(zip(names, map(_from_values, array.T), strict=True)))
-    return frame_of(list(map(series_of, names, _transposed(array))))
+    return frame_of(list(map(series_of, names, _transposed(array), strict=True)))
 
 
 def _transposed(table: Array) -> Array:
@@ -153,15 +153,15 @@ def _transposed(table: Array) -> Array:
     return np.array(table.T, table.dtype.newbyteorder("="), order="C")
 
 
-def _from_values(values: "NDArray[np.object_] | pd.Series") -> pl.Series:
+def _from_values(values: NDArray[np.object_] | pd.Series) -> pl.Series:
     try:
         return pl.Series(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         # The values share no dtype. They can pass through, and any step refuses them by name.
         return pl.Series(list(values), dtype=pl.Object)
 
 
-def _read_pandas(data: "pd.DataFrame", places: dict[str, int]) -> pl.DataFrame:
+def _read_pandas(data: pd.DataFrame, places: dict[str, int]) -> pl.DataFrame:
     """Convert the columns at these places, and those of one NumPy dtype as one block."""
     dtypes, columns = list(data.dtypes), {}
     blocks: dict[object, list[str]] = {}
@@ -180,11 +180,11 @@ def _read_pandas(data: "pd.DataFrame", places: dict[str, int]) -> pl.DataFrame:
     return frame_of([columns[name] for name in places])
 
 
-def _from_pandas(column: "pd.Series") -> pl.Series:
+def _from_pandas(column: pd.Series) -> pl.Series:
     return _from_values(column.sparse.to_dense() if hasattr(column, "sparse") else column)
 
 
-def _to_pandas(column: pl.Series) -> "pd.Series":
+def _to_pandas(column: pl.Series) -> pd.Series:
     if column.dtype in (pl.Int64, pl.UInt64) and column.has_nulls():
         # By default these become floats, which lose digits.
         return column.to_pandas(use_pyarrow_extension_array=True).astype(str(column.dtype))

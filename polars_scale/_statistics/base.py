@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import pairwise
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, NewType, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, NewType, Self
 
 import numpy as np
 import polars as pl
@@ -18,11 +18,7 @@ from polars_scale._formula.nodes import Node, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Entry, Record
 
-T = TypeVar("T")
-Summary = TypeVar("Summary")
-Stats = TypeVar("Stats", bound=Record)
-
-Role: TypeAlias = Literal["weights", "target", "fold", "by"]
+Role = Literal["weights", "target", "fold", "by"]
 """The part that a column other than the values plays in a statistic."""
 
 # A record's annotations also tell the saved format what to expect. A plain `Node` is a float.
@@ -75,7 +71,7 @@ class Rows:
         return pl.DataFrame([column.alias(str(i)) for i, column in enumerate(self.columns)])
 
 
-class Aggregator(ABC, Generic[Summary]):
+class Aggregator[Summary](ABC):
     """A question for one pass. The summaries of any split of the rows merge."""
 
     keeps_rows: ClassVar[bool] = False
@@ -119,18 +115,18 @@ class Aggregator(ABC, Generic[Summary]):
 
 
 # Each pass may ask with another kind of aggregator, which no one type describes.
-AnyAggregator: TypeAlias = Aggregator[Any]
-Learning: TypeAlias = Generator[AnyAggregator, Any, T]
+type AnyAggregator = Aggregator[Any]
+type Learning[T] = Generator[AnyAggregator, Any, T]
 """Yields an aggregator for each pass that it needs, and is sent the merged summary."""
 
 
-def summary_of(aggregator: Aggregator[Summary]) -> Learning[Summary]:
+def summary_of[Summary](aggregator: Aggregator[Summary]) -> Learning[Summary]:
     """Take one pass, as in `summary = yield from summary_of(aggregator)`."""
     summary: Summary = yield aggregator
     return summary
 
 
-class Statistic(ABC, Generic[Stats]):
+class Statistic[Stats: Record](ABC):
     """Numbers that a transform needs from a column's usable values.
 
     A group without any gets neutral numbers, which `known` tells from real ones.
@@ -150,7 +146,7 @@ class Statistic(ABC, Generic[Stats]):
         """Tell which entries had a usable value. A record without a `count` needs its own."""
         return vars(stats)["count"].array > 0
 
-    def weighted(self) -> "Statistic[Any]":
+    def weighted(self) -> Statistic[Any]:
         """Return the form of the statistic that counts each row by its weight."""
         raise ValueError("it takes no `weights`")
 
@@ -166,7 +162,7 @@ class Statistic(ABC, Generic[Stats]):
         """Return one entry for all the groups together, as far as a spread needs it."""
         return stats
 
-    def validate(self, stats: Stats) -> None:
+    def validate(self, stats: Stats) -> None:  # noqa: B027
         """Raise `ValueError` if loaded entries contradict each other."""
 
     def list_sizes(self, counts: Integers) -> Integers:
@@ -189,10 +185,10 @@ class Statistic(ABC, Generic[Stats]):
         return self.record(**{entry.name: blanks[entry.type] for entry in fields(self.record)})
 
 
-AnyStatistic: TypeAlias = Statistic[Any]
+type AnyStatistic = Statistic[Any]
 
 
-class Mergeable(Statistic[Stats]):
+class Mergeable[Stats: Record](Statistic[Stats]):
     """A statistic of old and new rows together follows from those of each."""
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """The pass that counts rows and sums a target, in one cell for each group, category and part."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -15,7 +15,7 @@ from polars_scale._statistics.weights import checked_weights
 
 FOLDS = 5
 
-Kind: TypeAlias = Literal["categories", "values", "events", "folds"]
+type Kind = Literal["categories", "values", "events", "folds"]
 """What is counted. "values" leaves out infinities too. The parts of a category are the two
 classes of a target for "events", which also counts missing categories, or the "folds"."""
 

@@ -97,7 +97,7 @@ class CategoryCounts(Mergeable[Record]):
     def record(self) -> type[Counts]:
         return Counts
 
-    def weighted(self) -> "CategoryCounts":
+    def weighted(self) -> CategoryCounts:
         return replace(self, is_weighted=True)
 
     def inline(self, x: Operand, guides: Mapping[Role, Operand]) -> RowCensus:

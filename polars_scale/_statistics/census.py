@@ -204,7 +204,7 @@ class RowCensus(Record, Census):
     also: str | None = None
 
     @classmethod
-    def of(cls, kind: Kind, x: Operand, guides: Mapping[Role, Operand]) -> "RowCensus":
+    def of(cls, kind: Kind, x: Operand, guides: Mapping[Role, Operand]) -> RowCensus:
         is_label = x.is_usable if kind == "values" else x.is_present
         label = x.raw.cast(STRING) if isinstance(x.dtype, pl.Categorical) else x.raw
         if dtypes.is_float(x.dtype):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,8 @@ from polars_scale._statistics.base import Aggregator, Rows
 from polars_scale._statistics.counts import FEW_VALUES
 from polars_scale._statistics.values import usable_array
 
-Label: TypeAlias = str | int
-TargetKind: TypeAlias = Literal["quantity", "classes", "integers"]
+type Label = str | int
+type TargetKind = Literal["quantity", "classes", "integers"]
 """Integers are summed as classes while they have few values, as a quantity follows from those."""
 
 # Small enough for a chunk of all columns to stay in cache.
@@ -42,14 +42,14 @@ class CoMoments:
     """[fold, i, j]: the rows where both are present."""
     classes: list[Label] | None = None
 
-    def shifted(self, by: Floats) -> "CoMoments":
+    def shifted(self, by: Floats) -> CoMoments:
         """Add `by` to every present distance. It may differ from fold to fold."""
         down, across = by[..., :, None], by[..., None, :]
         sums = self.sums + down * self.counts
         products = self.products + down * self.sums.swapaxes(1, 2) + across * sums
         return replace(self, products=products, sums=sums)
 
-    def with_classes(self, classes: list[Label]) -> "CoMoments":
+    def with_classes(self, classes: list[Label]) -> CoMoments:
         assert self.classes is not None
         if classes == self.classes:
             return self
@@ -60,7 +60,7 @@ class CoMoments:
         products, sums, counts = tables
         return CoMoments([self.pivots[i] for i in order], products, sums, counts, classes)
 
-    def as_quantity(self) -> "CoMoments":
+    def as_quantity(self) -> CoMoments:
         """Replace the indicators of integer classes by the one column that they add up to."""
         if self.classes is None:
             return self

@@ -7,7 +7,7 @@ an outlier cannot push the other values into a single cell.
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from polars_scale._core.arrays import Array, Floats, Integers
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import known
 from polars_scale._formula.operand import Field
-from polars_scale._statistics.base import Aggregator, Count, Learning, Rows, Stats, summary_of
+from polars_scale._formula.records import Record
+from polars_scale._statistics.base import Aggregator, Count, Learning, Rows, summary_of
 from polars_scale._statistics.ordered import OrderStatistic
 from polars_scale._statistics.ranks import Sample, values_at
 from polars_scale._statistics.values import Values, usable_array
 
-_Number: TypeAlias = np.float64 | np.int64 | np.uint64
+type _Number = np.float64 | np.int64 | np.uint64
 
 _QUANTILES = 2049
 _GRID = 1024
@@ -59,7 +60,7 @@ class CellSums(Aggregator[Floats]):
     starts: Floats
 
     @classmethod
-    def around(cls, quantiles: Array) -> "CellSums":
+    def around(cls, quantiles: Array) -> CellSums:
         origin = _origin(quantiles[0], quantiles[-1])
         marks = _measure(quantiles, origin)
         low, median, high = marks[0], marks[len(marks) // 2], marks[-1]
@@ -118,7 +119,7 @@ def _histogram_of(values: Array) -> Histogram:
     return Histogram(origin, counts.astype(float), means, np.zeros(len(means)))
 
 
-class HistogramStatistic(OrderStatistic[Stats]):
+class HistogramStatistic[Stats: Record](OrderStatistic[Stats]):
     """A statistic that is solved on each group's histogram."""
 
     @abstractmethod

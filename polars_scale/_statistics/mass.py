@@ -17,12 +17,12 @@ class Mass(NamedTuple):
     """The sum of the squares of those."""
 
     @classmethod
-    def of_each(cls, weights: Floats) -> "Mass":
+    def of_each(cls, weights: Floats) -> Mass:
         """Take each row as a set of its own."""
         return cls(weights, *np.zeros((2, len(weights))))
 
     @classmethod
-    def of_all(cls, weights: Floats) -> tuple["Mass", Floats]:
+    def of_all(cls, weights: Floats) -> tuple[Mass, Floats]:
         """Take the rows as one set. Also return their weights in units of the heaviest."""
         if not len(weights):
             return cls(*np.zeros((3, 1))), weights
@@ -35,10 +35,10 @@ class Mass(NamedTuple):
         return mass, scaled
 
     @classmethod
-    def joined(cls, masses: list["Mass"]) -> "Mass":
+    def joined(cls, masses: list[Mass]) -> Mass:
         return cls(*map(np.concatenate, zip(*masses, strict=True)))
 
-    def pooled(self, entry: Integers, entries: int) -> tuple["Mass", Floats]:
+    def pooled(self, entry: Integers, entries: int) -> tuple[Mass, Floats]:
         """Unite the sets of each entry. Also return each set's sum, in its entry's new unit."""
         heaviest = np.zeros(entries)
         np.maximum.at(heaviest, entry, self.heaviest)

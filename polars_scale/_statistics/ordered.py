@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic
 
 import numpy as np
 import polars as pl
@@ -12,20 +11,13 @@ from polars_scale._core.arrays import map_in_threads
 from polars_scale._core.errors import StatisticError
 from polars_scale._core.tiles import TILE_VALUES
 from polars_scale._formula.operand import Field
-from polars_scale._statistics.base import (
-    Aggregator,
-    Learning,
-    Rows,
-    Shape,
-    Statistic,
-    Stats,
-    summary_of,
-)
+from polars_scale._formula.records import Record
+from polars_scale._statistics.base import Aggregator, Learning, Rows, Shape, Statistic, summary_of
 from polars_scale._statistics.ranks import Sample, Sampler, sample_size
 from polars_scale._statistics.values import AllValues, Values, usable_by_group
 
 
-class OrderStatistic(Statistic[Stats]):
+class OrderStatistic[Stats: Record](Statistic[Stats]):
     """A statistic that no single aggregate gives. Inline, Python finds it with `of_values`."""
 
     @property
@@ -78,7 +70,7 @@ class OrderStatistic(Statistic[Stats]):
 
 
 @dataclass(frozen=True)
-class AtOnce(Aggregator[Stats], Generic[Stats]):
+class AtOnce[Stats: Record](Aggregator[Stats]):
     """The finished statistic of a frame in memory, which is a single batch."""
 
     of_rows: Callable[[Field, Rows], Stats]

@@ -7,14 +7,13 @@ so rows in memory, in a file and in parts give the same edges.
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from polars_scale._core.arrays import Array, Floats, Integers
 from polars_scale._statistics.target_cells import Cells, cuts
 
-Search: TypeAlias = Generator[Array, Cells, Cells]
+type Search = Generator[Array, Cells, Cells]
 """Yields the starts of the cells that it needs, is sent those cells, and returns the bins."""
 
 FINE_GRID, _GRID = 2048, 512

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,6 @@ from polars_scale._statistics.values import Values
 @dataclass(eq=False)
 class Counted(Record):
     count: Count
-
-
-Found = TypeVar("Found", bound=Counted)
 
 
 @dataclass(eq=False)
@@ -75,7 +72,7 @@ class Levels(NamedTuple):
         return lower, lower + (part > 0), part
 
 
-class QuantileStatistic(OrderStatistic[Found]):
+class QuantileStatistic[Found: Counted](OrderStatistic[Found]):
     """Finds the two values around each level, and goes the right way between them."""
 
     @abstractmethod
@@ -124,7 +121,7 @@ class QuantileStatistic(OrderStatistic[Found]):
 
 
 @dataclass(frozen=True)
-class Quantiles(QuantileStatistic[Found], Generic[Found]):
+class Quantiles[Found: Counted](QuantileStatistic[Found]):
     """A few quantiles, which are the record's fields after `count`."""
 
     kind: type[Found]

@@ -36,7 +36,7 @@ class Sample:
     def is_complete(self) -> bool:
         return self.stride == 1
 
-    def thinned(self, stride: float) -> "Sample":
+    def thinned(self, stride: float) -> Sample:
         if stride <= self.stride:
             return self
         # One value from a random place in each stretch, so that no period can bias it.

@@ -39,14 +39,14 @@ class Tally(NamedTuple):
     deviation: Floats
 
     @classmethod
-    def joined(cls, tallies: list["Tally"]) -> "Tally":
+    def joined(cls, tallies: list[Tally]) -> Tally:
         return tallies[0] if len(tallies) == 1 else cls(*map(np.concatenate, zip(*tallies)))  # noqa: B905
 
-    def only(self, chosen: Flags) -> "Tally":
+    def only(self, chosen: Flags) -> Tally:
         return self if chosen.all() else Tally._make(part[chosen] for part in self)
 
     @np.errstate(over="ignore", invalid="ignore")  # A range that overflows is refused later.
-    def pooled(self, entries: int) -> "Tally":
+    def pooled(self, entries: int) -> Tally:
         """Return one row for each entry, in order, with zeros where there is no value."""
         numbers = np.arange(entries)
         if len(self.entry) == entries and (self.entry == numbers).all():

@@ -18,12 +18,12 @@ class Cells(NamedTuple):
     sums: Floats
     squares: Floats
 
-    def gathered(self, starts: Array) -> "Cells":
+    def gathered(self, starts: Array) -> Cells:
         """Join the cells that lie between each of these ascending values and the next."""
         firsts = np.unique(self.low.searchsorted(starts))
         return self.joined(firsts[firsts < len(self.low)])
 
-    def joined(self, firsts: Integers) -> "Cells":
+    def joined(self, firsts: Integers) -> Cells:
         """Join the cells from each of these places up to the next."""
         lasts = np.append(firsts, len(self.low))[1:] - 1
         totals = (np.add.reduceat(each, firsts) for each in self[2:])

@@ -42,14 +42,14 @@ class _Labelled(NamedTuple):
     def height(self) -> int:
         return len(self.values)
 
-    def mapped(self, change: Callable[[Array], Array]) -> "_Labelled":
+    def mapped(self, change: Callable[[Array], Array]) -> _Labelled:
         weights, groups = (None if column is None else change(column) for column in self[2:])
         return _Labelled(change(self.values), change(self.targets), weights, groups)
 
-    def taken(self, rows: Array) -> "_Labelled":
+    def taken(self, rows: Array) -> _Labelled:
         return self.mapped(lambda column: column[rows])
 
-    def by_group(self, groups: int) -> Iterator["_Labelled"]:
+    def by_group(self, groups: int) -> Iterator[_Labelled]:
         if self.groups is None:
             yield self
             return
@@ -57,11 +57,11 @@ class _Labelled(NamedTuple):
         ends = np.cumsum(np.bincount(self.groups, minlength=groups)).tolist()
         yield from (self.taken(order[start:end]) for start, end in pairwise([0, *ends]))
 
-    def extremes(self) -> "_Labelled":
+    def extremes(self) -> _Labelled:
         """Return two rows, of each column's least and greatest values."""
         return self.mapped(extremes_of)
 
-    def cells(self, extremes: "_Labelled") -> Cells:
+    def cells(self, extremes: _Labelled) -> Cells:
         """Sort the rows. Targets and weights shrink to about 1, so that squares stay finite."""
         values, targets, weights, _ = self.taken(np.argsort(self.values))
         origin = np.clip(0, *extremes.targets)
@@ -94,7 +94,7 @@ class _Survey:
     capacity: float = np.inf
 
     @classmethod
-    def of(cls, rows: Rows) -> "_Survey":
+    def of(cls, rows: Rows) -> _Survey:
         series, target = rows.series, rows.guides["target"]
         values = series.fill_null(0).to_numpy()
         targets = target.cast(pl.Float64).to_numpy()
@@ -109,7 +109,7 @@ class _Survey:
             kept, targets = kept.taken(is_used), targets[has_target]
         return cls(target.name, bool(has_value.any()), extremes_of(targets), kept.height, [kept])
 
-    def copied(self) -> "_Survey":
+    def copied(self) -> _Survey:
         """Return the survey without views, each of which would keep a whole batch alive."""
         return replace(self, pieces=[_joined(self.pieces)])
 

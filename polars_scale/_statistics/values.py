@@ -78,16 +78,16 @@ class Values:
     counts: Integers
 
     @classmethod
-    def of(cls, values: Array) -> "Values":
+    def of(cls, values: Array) -> Values:
         return cls(values, np.array([len(values)]))
 
     @classmethod
-    def of_runs(cls, series: pl.Series, lengths: Integers) -> "Values":
+    def of_runs(cls, series: pl.Series, lengths: Integers) -> Values:
         """Take groups that already follow each other, and drop what is not usable."""
         return cls(*usable_runs(series, lengths))
 
     @classmethod
-    def by_group(cls, values: Array, groups: Array, size: int) -> "Values":
+    def by_group(cls, values: Array, groups: Array, size: int) -> Values:
         return cls(values[order_by_group(groups)], np.bincount(groups, minlength=size))
 
     def sorted_groups(self) -> list[Array]:

@@ -64,10 +64,10 @@ class _Weighed(NamedTuple):
     mass: Mass
 
     @classmethod
-    def joined(cls, pile: list["_Weighed"]) -> "_Weighed":
+    def joined(cls, pile: list[_Weighed]) -> _Weighed:
         return cls(Tally.joined([p.tally for p in pile]), Mass.joined([p.mass for p in pile]))
 
-    def pooled(self, entries: int) -> "_Weighed":
+    def pooled(self, entries: int) -> _Weighed:
         tally = self.tally
         mass, sums = self.mass.pooled(tally.entry, entries)
         # A piece too light to move the mean still counts toward the extremes.

@@ -5,7 +5,6 @@ q * (1 - 1 / n) over a width of 1 / n. Equal weights make that the linear interp
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from polars_scale._statistics.base import (
 )
 from polars_scale._statistics.mass import Mass
 from polars_scale._statistics.ordered import AtOnce
-from polars_scale._statistics.quantiles import Found, QuantileStatistic
+from polars_scale._statistics.quantiles import Counted, QuantileStatistic
 from polars_scale._statistics.ranks import sample_size
 from polars_scale._statistics.values import order_by_group
 from polars_scale._statistics.weighted_ranks import (
@@ -37,7 +36,7 @@ from polars_scale._statistics.weighted_ranks import (
 )
 from polars_scale._statistics.weights import counted_rows
 
-_Kept: TypeAlias = tuple[Array, Floats, Array]
+type _Kept = tuple[Array, Floats, Array]
 """The values that count, with the weight and the group of each."""
 
 
@@ -62,7 +61,7 @@ class _AllRows(Aggregator[list[_Kept]]):
 
 
 @dataclass(frozen=True)
-class WeightedQuantiles(Statistic[Found]):
+class WeightedQuantiles[Found: Counted](Statistic[Found]):
     """The levels and the record of a plain statistic, found from weighted rows."""
 
     plain: QuantileStatistic[Found]

@@ -25,7 +25,8 @@ from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.functions import coalesce, maximum, minimum, require, where
 from polars_scale._formula.nodes import Node
 from polars_scale._formula.operand import NOISE_ULPS, Field, Operand
-from polars_scale._statistics.base import Count, Learning, Role, Shape, Statistic, Stats
+from polars_scale._formula.records import Record
+from polars_scale._statistics.base import Count, Learning, Role, Shape, Statistic
 from polars_scale._statistics.extent import Extremes
 from polars_scale._statistics.moments import Moments
 from polars_scale._statistics.quantiles import FiveNumbers
@@ -35,7 +36,7 @@ _LEAST_SQUARABLE, _MOST_SQUARABLE = 1e-150, 1e149
 _ALL_TIMES = f"{ALL_ROWS}i"
 
 
-class RowStatistic(Statistic[Stats]):
+class RowStatistic[Stats: Record](Statistic[Stats]):
     """A statistic that moves with the rows, and so exists only inline: a fit refuses it."""
 
     def learn(self, field: Field, shape: Shape) -> Learning[Stats]:
@@ -46,7 +47,7 @@ class RowStatistic(Statistic[Stats]):
 
 
 @dataclass(frozen=True)
-class WindowStatistic(RowStatistic[Stats]):
+class WindowStatistic[Stats: Record](RowStatistic[Stats]):
     """A statistic of so many rows, of a duration along `by`, or of all the rows so far."""
 
     window: int | str | None

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import polars as pl
 
@@ -13,13 +13,11 @@ from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import NOTHING, Entry, Record
-from polars_scale._statistics.base import Role, Statistic, Stats
-
-Parameters = TypeVar("Parameters", bound=Record)
+from polars_scale._statistics.base import Role, Statistic
 
 
 @dataclass(frozen=True)
-class Transform(ABC, Generic[Stats, Parameters]):
+class Transform[Stats: Record, Parameters: Record](ABC):
     """An immutable value, whose fields are its checked options."""
 
     name: ClassVar[str]
@@ -82,15 +80,15 @@ class Transform(ABC, Generic[Stats, Parameters]):
             f"{self.name} needs {needed}, but column {field.name!r} is {field.dtype}; {remedy}"
         )
 
-    def parts(self, dtype: pl.DataType) -> tuple["AnyTransform", ...]:
+    def parts(self, dtype: pl.DataType) -> tuple[AnyTransform, ...]:
         """Return the simple transforms that this one is a chain of."""
         return (self,)
 
-    def after(self, earlier: "AnyTransform") -> "AnyTransform":
+    def after(self, earlier: AnyTransform) -> AnyTransform:
         """Return the transform for a column that another has made."""
         return self
 
-    def for_sides(self, widths: Sequence[int]) -> "AnyTransform":
+    def for_sides(self, widths: Sequence[int]) -> AnyTransform:
         """Return the transform for so many columns on each side of its inputs."""
         return self
 
@@ -138,14 +136,13 @@ def _short(value: object) -> str:
 
 
 # A plan mixes transforms with all kinds of records, which no one type describes.
-AnyTransform: TypeAlias = Transform[Any, Any]
-Kind = TypeVar("Kind", bound=type[AnyTransform])
+type AnyTransform = Transform[Any, Any]
 
 TRANSFORMS: dict[str, type[AnyTransform]] = {}
 """Every transform that a saved file can name."""
 
 
-def saved_as(name: str) -> Callable[[Kind], Kind]:
+def saved_as[Kind: type[AnyTransform]](name: str) -> Callable[[Kind], Kind]:
     """Register a transform under the name that it has in saved files and in messages."""
 
     def register(kind: Kind) -> Kind:
@@ -156,7 +153,7 @@ def saved_as(name: str) -> Callable[[Kind], Kind]:
 
 
 @dataclass(frozen=True)
-class OneToOne(Transform[Stats, Parameters]):
+class OneToOne[Stats: Record, Parameters: Record](Transform[Stats, Parameters]):
     """A transform of one column into one of the same name."""
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
@@ -173,7 +170,7 @@ class OneToOne(Transform[Stats, Parameters]):
 
 
 @dataclass(frozen=True)
-class Invertible(OneToOne[Stats, Parameters]):
+class Invertible[Stats: Record, Parameters: Record](OneToOne[Stats, Parameters]):
     """A transform that keeps the order of the values, and can be undone."""
 
     is_continuous = True

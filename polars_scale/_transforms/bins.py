@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise, starmap
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -30,7 +30,7 @@ from polars_scale._transforms.base import OneToOne, saved_as
 from polars_scale._transforms.intervals import given_texts, intervals, learned_texts
 from polars_scale._transforms.linear import report_extremes
 
-Edge: TypeAlias = float | dt.date | dt.time | dt.timedelta
+type Edge = float | dt.date | dt.time | dt.timedelta
 
 MAX_TARGET_BINS = 100
 MIN_SHARE = 0.05

@@ -17,7 +17,6 @@ from polars_scale._formula.functions import divide, first_nonzero, maximum, wher
 from polars_scale._formula.nodes import ZERO, Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Entry, Record
-from polars_scale._statistics.base import Stats
 from polars_scale._statistics.extent import Extent, Extremes
 from polars_scale._statistics.moments import MeanAndDeviation, Moments
 from polars_scale._statistics.quantiles import FiveNumbers, Quantiles
@@ -104,7 +103,7 @@ def report_extremes(stats: Extremes, field: Field) -> dict[str, Entry]:
 
 
 @dataclass(frozen=True)
-class _Standardising(Invertible[Stats, Scale]):
+class _Standardising[Stats: Record](Invertible[Stats, Scale]):
     """Divides by a spread, after subtracting a centre unless `center` is off."""
 
     takes_temporal = takes_arrays = True

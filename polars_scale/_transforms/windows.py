@@ -15,7 +15,8 @@ from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.functions import coalesce, null, where
 from polars_scale._formula.nodes import ZERO, Node
 from polars_scale._formula.operand import Field, Operand
-from polars_scale._statistics.base import Role, Stats
+from polars_scale._formula.records import Record
+from polars_scale._statistics.base import Role
 from polars_scale._statistics.extent import Extremes
 from polars_scale._statistics.moments import Moments
 from polars_scale._statistics.quantiles import FiveNumbers
@@ -28,7 +29,7 @@ from polars_scale._statistics.windows import (
     WindowQuartiles,
     WindowStanding,
 )
-from polars_scale._transforms.base import OneToOne, Parameters
+from polars_scale._transforms.base import OneToOne
 from polars_scale._transforms.linear import MinMax, Robust, Scale, Stretch, ZScore
 
 _MAX_ROWS = 2**32 - 1
@@ -40,14 +41,14 @@ _ROBUST = Robust((0.25, 0.75))
 
 
 @dataclass(frozen=True)
-class Moving(OneToOne[Stats, Parameters]):
+class Moving[Stats: Record, Parameters: Record](OneToOne[Stats, Parameters]):
     """A transform whose statistics differ from row to row."""
 
     takes_temporal = is_window = True
 
 
 @dataclass(frozen=True)
-class Windowed(Moving[Stats, Parameters]):
+class Windowed[Stats: Record, Parameters: Record](Moving[Stats, Parameters]):
     """A transform over so many rows, a duration along `by`, or all the rows so far."""
 
     window: int | str | timedelta | None

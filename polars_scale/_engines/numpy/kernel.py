@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, reduce
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from polars_scale._core.errors import Problem
 from polars_scale._formula.nodes import Call, Input, Known, Lookup, Node, Rank, Require, in_order
 from polars_scale._formula.operations import ON_ARRAYS
 
-Nulls: TypeAlias = Flags | None
+type Nulls = Flags | None
 
 _FLOATS = {pl.Float32, pl.Float64}
 _INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}

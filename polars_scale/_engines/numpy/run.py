@@ -63,7 +63,7 @@ def _as_array(values: Array, nulls: Flags | None, original: pl.Series) -> pl.Ser
 
 def _as_series(values: Array, nulls: Flags | None, names: Sequence[str]) -> list[pl.Series]:
     if nulls is None:
-        return list(map(unstable.series_of, names, values))
+        return list(map(unstable.series_of, names, values, strict=True))
     whole = unstable.series_of("", values.ravel()).set(pl.Series(nulls.ravel()), None)
     height = values.shape[1]
     return [whole.slice(i * height, height).alias(name) for i, name in enumerate(names)]

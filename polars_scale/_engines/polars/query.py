@@ -85,7 +85,7 @@ class Query:
         return DataError(f"{text}\nlikewise {others}" if others else text) if lines else None
 
     @cached_property
-    def _checks(self) -> tuple["Query | None", list[Problem]]:
+    def _checks(self) -> tuple[Query | None, list[Problem]]:
         """Return a query of each rule's bad rows and their values, and the rules."""
         results: dict[str, Node] = {}
         problems: list[Problem] = []

@@ -102,7 +102,7 @@ def packed(exprs: Sequence[pl.Expr]) -> tuple[pl.Expr, list[pl.Expr]]:
     if len(exprs) == 1:
         return exprs[0], [pl.element()]
     names = [str(i) for i in range(len(exprs))]
-    rows = pl.struct(map(pl.Expr.alias, exprs, names))
+    rows = pl.struct(map(pl.Expr.alias, exprs, names, strict=True))
     return rows, [pl.element().struct.field(name) for name in names]
 
 

@@ -5,7 +5,6 @@ The lazy `fit_transform` has its own in `_fitted/deferred.py`.
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias, TypeVar
 
 import polars as pl
 from polars._plr import PyDataFrame, PySeries
@@ -13,8 +12,7 @@ from polars.expr.name import ExprNameNameSpace
 
 from polars_scale._core.arrays import Array
 
-E = TypeVar("E", bound=pl.Expr)
-Typed: TypeAlias = tuple[pl.Expr, pl.DataType]
+type Typed = tuple[pl.Expr, pl.DataType]
 
 NameMethods = ExprNameNameSpace
 """The class of `Expr.name`."""
@@ -32,7 +30,7 @@ def is_eager_query() -> bool:
     return any(frame.f_code.co_name == "_collect_eager" for frame, _ in traceback.walk_stack(None))
 
 
-def recast(expr: pl.Expr, kind: type[E]) -> E:
+def recast[E: pl.Expr](expr: pl.Expr, kind: type[E]) -> E:
     """Return the same native expression as an instance of another class."""
     result = kind.__new__(kind)
     result._pyexpr = expr._pyexpr

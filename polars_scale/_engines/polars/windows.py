@@ -1,7 +1,7 @@
 """Polars' window kernels as nodes. Each skips nulls, and none reads a later row."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -11,8 +11,8 @@ from polars_scale._formula.aggregates import Native
 from polars_scale._formula.nodes import Input, Node, in_order
 from polars_scale._formula.rewrite import rewritten
 
-Closed: TypeAlias = Literal["right", "left", "both"]
-Kernel: TypeAlias = Literal["min", "max", "sum", "mean", "std", "var", "quantile", "rank"]
+type Closed = Literal["right", "left", "both"]
+type Kernel = Literal["min", "max", "sum", "mean", "std", "var", "quantile", "rank"]
 
 ALL_ROWS = 2**40
 # By rows, the kernels that sort reserve room for a whole window, however short the column.
@@ -89,7 +89,7 @@ class OnlyIf(Native):
         names = [str(i) for i in range(len(operands))]
         rows, values = operands[0], [pl.element()]
         if len(operands) > 1:
-            rows = pl.struct(map(pl.Expr.alias, operands, names))
+            rows = pl.struct(map(pl.Expr.alias, operands, names, strict=True))
             values = [pl.element().struct.field(name) for name in names]
         body = inline_expression(self.result, dict(zip(names, values, strict=True)))
         found = pl.when(condition).then(rows.implode()).list.eval(body).explode()

@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import polars as pl
 
@@ -12,10 +11,10 @@ from polars_scale._engines.python import numbers, times
 from polars_scale._formula.nodes import Call, Lookup, Match, Node, Rank
 from polars_scale._formula.operations import Operation
 
-Bind: TypeAlias = Callable[[object], str]
+type Bind = Callable[[object], str]
 """Gives a constant the name by which the source reads it."""
 
-Tables: TypeAlias = dict[int, tuple[pl.DataFrame, dict[object, int]]]
+type Tables = dict[int, tuple[pl.DataFrame, dict[object, int]]]
 """The dictionary of each `Match` table by its `id`, as many columns look up the same groups."""
 
 NAMES: dict[str, object] = {

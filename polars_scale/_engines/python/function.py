@@ -6,7 +6,7 @@ so formulas of one shape share their compiled code.
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
-from typing import NoReturn, TypeAlias
+from typing import NoReturn
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from polars_scale._formula.operations import Operation
 from polars_scale._formula.rewrite import rewritten
 from polars_scale._formula.series import DEFINITIONS, floored
 
-Function: TypeAlias = Callable[[Mapping[str, object], dict[str, object]], None]
+type Function = Callable[[Mapping[str, object], dict[str, object]], None]
 """Reads a record, and writes its results into a dict."""
 
 

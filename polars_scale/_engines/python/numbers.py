@@ -66,7 +66,7 @@ def _total(usual: Callable[..., float], special: np.ufunc) -> Callable[..., floa
     def function(*operands: float) -> float:
         try:
             return usual(*operands)
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return _as_ieee(special, *operands)
 
     return function

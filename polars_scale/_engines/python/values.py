@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from decimal import Context, Decimal
 from functools import partial
-from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -21,7 +20,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.errors import DataError, Problem
 from polars_scale._engines.python import numbers, times
 
-Convert: TypeAlias = Callable[[object], object]
+type Convert = Callable[[object], object]
 
 ABSENT = object()
 """Stands for the value of a key that the record lacks."""
@@ -254,7 +253,7 @@ def _parsed(dtype: pl.DataType, text: str) -> tuple[object, int]:
         if isinstance(dtype, pl.Duration):
             return msgspec.convert(coarse, dt.timedelta), -finer if text[0] == "-" else finer
         return (dt.time if isinstance(dtype, pl.Time) else dt.datetime).fromisoformat(coarse), finer
-    except (ValueError, msgspec.ValidationError):
+    except ValueError, msgspec.ValidationError:
         return text, 0
 
 

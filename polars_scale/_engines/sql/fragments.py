@@ -25,19 +25,19 @@ class Size(NamedTuple):
     may_be_zero: bool = True
 
     @classmethod
-    def of(cls, values: pl.Series) -> "Size":
+    def of(cls, values: pl.Series) -> Size:
         sizes = values.drop_nulls().to_physical().cast(FLOAT64).abs().to_numpy()
         ordinary = sizes[(sizes > 0) & (sizes < math.inf)]
         least, most = ordinary.min(initial=LARGEST), ordinary.max(initial=SMALLEST)
         return cls(float(least), float(most), bool((sizes == 0).any()))
 
     @classmethod
-    def of_any(cls, sizes: Iterable["Size"]) -> "Size":
+    def of_any(cls, sizes: Iterable[Size]) -> Size:
         least, most, may_be_zero = zip(*sizes, strict=True)
         return cls(min(least), max(most), any(may_be_zero))
 
     @classmethod
-    def of_dtype(cls, dtype: pl.DataType) -> "Size":
+    def of_dtype(cls, dtype: pl.DataType) -> Size:
         if dtype.is_integer() or dtypes.is_temporal(dtype):
             low, high = dtypes.integer_range(dtype)
             return cls(1.0, float(max(-low, high)))
@@ -57,10 +57,10 @@ class Fragment(Node):
     """
 
     __slots__ = ("size", "template")
-    args: tuple["Fragment", ...]
+    args: tuple[Fragment, ...]
 
     def __init__(
-        self, template: str, args: tuple["Fragment", ...], dtype: pl.DataType, size: Size
+        self, template: str, args: tuple[Fragment, ...], dtype: pl.DataType, size: Size
     ) -> None:
         self.template, self.args, self.dtype = template, args, dtype
         least, most = (min(max(bound, SMALLEST), LARGEST) for bound in size[:2])

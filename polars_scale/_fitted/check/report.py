@@ -36,7 +36,7 @@ _COUNTED = ("unseen", "out_of_domain")
 _MOST_REASONS = 3
 
 
-def check(fitted: "Fitted", frame: Data) -> pl.DataFrame:
+def check(fitted: Fitted, frame: Data) -> pl.DataFrame:
     parts, outputs = Parts(frame), fitted._outputs
     # The outputs of one step, such as a one-hot's thousands, share all but their rules.
     alike = {column.step or name: column for name, column in outputs.items()}
