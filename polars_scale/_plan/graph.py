@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
 from typing import NamedTuple
 
 import polars as pl
@@ -35,7 +34,7 @@ class Column(NamedTuple):
 
 type Guides = Mapping[Role, Column]
 """The columns beside the values that a statistic reads, such as weights."""
-NO_GUIDES: Guides = MappingProxyType({})
+NO_GUIDES: Guides = frozendict()
 
 
 @dataclass(eq=False)

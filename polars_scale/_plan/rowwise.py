@@ -1,7 +1,7 @@
 """Planning a plain expression, by Polars' rules for expanding selectors and naming outputs."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -9,9 +9,7 @@ from polars_scale._plan import trees
 from polars_scale._plan.graph import Column
 from polars_scale._rowwise.terms import FUNCTIONS, Constant, Read, Setting, Term, Terms, Use
 from polars_scale._transforms.rowwise import row_wise
-
-if TYPE_CHECKING:
-    from polars_scale._plan.planner import Context, Planner
+lazy from polars_scale._plan.planner import Context, Planner
 
 
 class _Source(NamedTuple):

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
 import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
+lazy import pandas as pd
 
 from polars_scale._core.arrays import Array
 from polars_scale._engines.polars.unstable import frame_of, series_of
 from polars_scale._scan.passes import columns_of
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 type Input = pl.DataFrame | pl.LazyFrame | pd.DataFrame | ArrayLike
 type Output = pl.DataFrame | pd.DataFrame | NDArray[np.generic]
@@ -92,8 +90,6 @@ class Table:
         return frame if kind == "polars" else _to_array(frame)
 
     def _in_pandas(self, written: dict[str, pl.Series], names: Sequence[str]) -> pd.DataFrame:
-        import pandas as pd
-
         # pandas is slow for each column, so the numbers of one dtype go as one block.
         blocks: dict[type[pl.DataType], list[pl.Series]] = {}
         others = {}
