@@ -8,22 +8,21 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-# Everything loads on first use, as NumPy alone would double the time to import Polars.
-lazy from polars_scale._core.errors import DataError
-lazy from polars_scale._fitted.api import fit, fit_transform, load
-lazy from polars_scale._fitted.fitted import Fitted
-lazy from polars_scale._from_sklearn.api import from_sklearn
-lazy from polars_scale._namespace.across import interact, normalize_rows, polynomial
-lazy from polars_scale._namespace.expr import ExprScale, ScaleExpr, col, shared, wrap
-lazy from polars_scale._namespace.series import SeriesScale
-lazy from polars_scale._select.api import (
-    score_features,
-    select_from_model,
-    select_recursive,
-    select_stepwise,
-    select_univariate,
-)
-lazy from polars_scale._select.selection import Selection
+if TYPE_CHECKING:
+    from polars_scale._core.errors import DataError
+    from polars_scale._fitted.api import fit, fit_transform, load
+    from polars_scale._fitted.fitted import Fitted
+    from polars_scale._from_sklearn.api import from_sklearn
+    from polars_scale._namespace.across import interact, normalize_rows, polynomial
+    from polars_scale._namespace.expr import ScaleExpr, col, shared, wrap
+    from polars_scale._select.api import (
+        score_features,
+        select_from_model,
+        select_recursive,
+        select_stepwise,
+        select_univariate,
+    )
+    from polars_scale._select.selection import Selection
 
 __version__ = "0.2.0"
 
@@ -49,11 +48,34 @@ __all__ = [
     "wrap",
 ]
 
+# Everything loads on first use, as NumPy alone would double the time to import Polars.
+_HOMES = {
+    "_core.errors": ("DataError",),
+    "_namespace.across": ("interact", "normalize_rows", "polynomial"),
+    "_namespace.expr": ("ScaleExpr", "col", "shared", "wrap"),
+    "_fitted.api": ("fit", "fit_transform", "load"),
+    "_fitted.fitted": ("Fitted",),
+    "_from_sklearn.api": ("from_sklearn",),
+    "_select.api": (
+        "score_features",
+        "select_from_model",
+        "select_recursive",
+        "select_stepwise",
+        "select_univariate",
+    ),
+    "_select.selection": ("Selection",),
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name == "plot":
             return import_module(f"{__name__}.plot")
+        for home, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(
+                    name, getattr(import_module(f"{__name__}.{home}"), name)
+                )
         hint = "; import it from polars_scale.sklearn" if name == "Transformer" else ""
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}{hint}")
 
@@ -67,4 +89,10 @@ class _Scale:
     """Stands in for the two namespaces, so that they too load on first use."""
 
     def __new__(cls, owner: pl.Expr | pl.Series) -> object:  # type: ignore[misc]
-        return SeriesScale(owner) if isinstance(owner, pl.Series) else ExprScale(owner)
+        if isinstance(owner, pl.Series):
+            from polars_scale._namespace.series import SeriesScale
+
+            return SeriesScale(owner)
+        from polars_scale._namespace.expr import ExprScale
+
+        return ExprScale(owner)

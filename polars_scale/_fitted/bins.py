@@ -1,6 +1,7 @@
 """An output's bins as a table, with the rows that fall in each."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,9 @@ from polars_scale._plan.parameters import with_global
 from polars_scale._plan.schema import check_inputs
 from polars_scale._scan.parts import AnyFrame, Data
 from polars_scale._transforms.bins import Bin
-lazy from polars_scale._fitted.fitted import Fitted
+
+if TYPE_CHECKING:
+    from polars_scale._fitted.fitted import Fitted
 
 
 def bin_step(fitted: Fitted, name: str) -> Step:

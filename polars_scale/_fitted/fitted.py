@@ -22,10 +22,6 @@ from polars_scale._plan.graph import Column, inputs_behind
 from polars_scale._plan.schema import check_frame, check_inputs, check_overwrites
 from polars_scale._scan.parts import AnyFrame, Data, Parts
 from polars_scale._scan.sink import sink_parts
-lazy from polars_scale._fitted.bins import bin_table
-lazy from polars_scale._fitted.check import check
-lazy from polars_scale._fitted.records import RecordTransformer
-lazy from polars_scale._fitted.sql import to_sql
 
 _SHOWN_OUTPUTS = 30
 _SKIP_HINT = "; name those that are meant to be absent in skip="
@@ -137,6 +133,8 @@ class Fitted:
         schema
             The table's columns and dtypes. By default the inputs have their training dtypes.
         """
+        from polars_scale._fitted.sql import to_sql
+
         return to_sql(self, table, dialect, schema)
 
     def check(self, frame: Data) -> pl.DataFrame:
@@ -144,6 +142,8 @@ class Fitted:
 
         Returns a row for each output, with `ok`, the `reason` if not, and the figures behind it.
         """
+        from polars_scale._fitted.check import check
+
         return check(self, frame)
 
     def bins(
@@ -154,6 +154,8 @@ class Fitted:
         With a frame it has their counts and shares too, a row for missing values, and the mean
         of `target` if that is given.
         """
+        from polars_scale._fitted.bins import bin_table
+
         return bin_table(self, name, frame, target)
 
     def inverse[Frame: (pl.DataFrame, pl.LazyFrame)](
@@ -286,6 +288,8 @@ class Fitted:
 
     @cached_property
     def _records(self) -> Callable[[Mapping[str, object], str | Iterable[str]], dict[str, object]]:
+        from polars_scale._fitted.records import RecordTransformer
+
         return RecordTransformer(self)
 
     def _kept(

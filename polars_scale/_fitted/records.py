@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,9 @@ from polars_scale._engines.python.function import Function, compiled
 from polars_scale._engines.python.values import MisfitError, reader
 from polars_scale._plan.formulas import Formulas
 from polars_scale._plan.graph import Column, Step, inputs_behind, steps_behind
-lazy from polars_scale._fitted.fitted import Fitted
+
+if TYPE_CHECKING:
+    from polars_scale._fitted.fitted import Fitted
 
 type Changes = tuple[tuple[str, pl.DataType], ...]
 """The fields that a record has in other dtypes than training did, and the folds that it has."""

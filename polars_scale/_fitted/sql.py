@@ -1,6 +1,7 @@
 """`Fitted.to_sql`: which columns the query gives, and from which dtypes."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -10,9 +11,9 @@ from polars_scale._formula.nodes import Input
 from polars_scale._plan.formulas import Formulas
 from polars_scale._plan.graph import inputs_behind, steps_behind
 from polars_scale._plan.schema import check_inputs, check_overwrites, namer_of
-lazy from polars_scale._engines.sql.dialects import DIALECTS
-lazy from polars_scale._engines.sql.query import Star, select
-lazy from polars_scale._fitted.fitted import Fitted
+
+if TYPE_CHECKING:
+    from polars_scale._fitted.fitted import Fitted
 
 
 def to_sql(
@@ -22,6 +23,9 @@ def to_sql(
     schema: Mapping[str, pl.DataType] | None,
 ) -> str:
     require_extra("sqlglot", "sql", "to_sql")
+    from polars_scale._engines.sql.dialects import DIALECTS
+    from polars_scale._engines.sql.query import Star, select
+
     arguments.choice("dialect", dialect, DIALECTS)
     parts = _name_parts(table)
     if not isinstance(schema, Mapping | None):

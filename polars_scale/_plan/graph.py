@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 import polars as pl
@@ -34,7 +35,7 @@ class Column(NamedTuple):
 
 type Guides = Mapping[Role, Column]
 """The columns beside the values that a statistic reads, such as weights."""
-NO_GUIDES: Guides = frozendict()
+NO_GUIDES: Guides = MappingProxyType({})
 
 
 @dataclass(eq=False)

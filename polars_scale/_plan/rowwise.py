@@ -1,7 +1,7 @@
 """Planning a plain expression, by Polars' rules for expanding selectors and naming outputs."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -9,7 +9,9 @@ from polars_scale._plan import trees
 from polars_scale._plan.graph import Column
 from polars_scale._rowwise.terms import FUNCTIONS, Constant, Read, Setting, Term, Terms, Use
 from polars_scale._transforms.rowwise import row_wise
-lazy from polars_scale._plan.planner import Context, Planner
+
+if TYPE_CHECKING:
+    from polars_scale._plan.planner import Context, Planner
 
 
 class _Source(NamedTuple):

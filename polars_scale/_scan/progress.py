@@ -4,8 +4,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-lazy from tqdm import tqdm
-
 # Quick work finishes without a flicker.
 DELAY_SECONDS = 2.0
 
@@ -19,6 +17,8 @@ def progress_bar(
     if not wanted or not (on_terminal or "ipykernel" in sys.modules):
         yield lambda _: None
         return
+    from tqdm import tqdm
+
     with tqdm(
         desc=title,
         unit=unit,

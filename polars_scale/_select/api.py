@@ -14,7 +14,6 @@ from polars_scale._select.least_squares import LeastSquares
 from polars_scale._select.problem import Features, Problem
 from polars_scale._select.protocols import Estimator, Scoring
 from polars_scale._select.selection import Selection, by_score, selection
-lazy from polars_scale._select import estimators
 
 type Method = Literal["anova", "correlation", "chi2", "mutual_info"]
 
@@ -139,6 +138,8 @@ def select_from_model(
     keep = problem.checked_keep(keep)
     if model is not None:
         _check_model(model)
+        from polars_scale._select import estimators
+
         return selection(problem.names, estimators.from_model(problem, model, keep), keep)
     return selection(problem.names, search.from_coefficients(LeastSquares(problem), keep), keep)
 
@@ -161,6 +162,8 @@ def select_recursive(
     keep = problem.checked_keep(keep)
     if model is not None:
         _check_model(model)
+        from polars_scale._select import estimators
+
         return selection(problem.names, estimators.recursive(problem, model, keep), keep)
     fit = LeastSquares(problem)
     with progress_bar(progress, "selecting", "features", fit.width - keep) as advance:
@@ -208,6 +211,8 @@ def select_stepwise(
     keep = None if keep is None else problem.checked_keep(keep)
     if model is not None:
         _check_model(model)
+        from polars_scale._select import estimators
+
         found = estimators.stepwise(problem, model, direction, keep, cv, scoring, seed)
         return selection(problem.names, *found)
     arguments.choice("scoring", scoring or "r2", ("r2", "neg_mean_squared_error"))

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
 import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
-lazy import pandas as pd
 
 from polars_scale._core.arrays import Array
 from polars_scale._engines.polars.unstable import frame_of, series_of
 from polars_scale._scan.passes import columns_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 type Input = pl.DataFrame | pl.LazyFrame | pd.DataFrame | ArrayLike
 type Output = pl.DataFrame | pd.DataFrame | NDArray[np.generic]
@@ -90,6 +92,8 @@ class Table:
         return frame if kind == "polars" else _to_array(frame)
 
     def _in_pandas(self, written: dict[str, pl.Series], names: Sequence[str]) -> pd.DataFrame:
+        import pandas as pd
+
         # pandas is slow for each column, so the numbers of one dtype go as one block.
         blocks: dict[type[pl.DataType], list[pl.Series]] = {}
         others = {}

@@ -27,9 +27,6 @@ from polars_scale._statistics.base import (
 )
 from polars_scale._statistics.tally import Tallies, Tally
 
-# That module builds on this one.
-lazy from polars_scale._statistics.weighted_moments import WeightedMeanAndDeviation
-
 # Polars' own deviation squares distances as they are, which these bounds keep exact enough.
 _LEAST_SQUARABLE, _MOST_SQUARABLE = 5e-151, 1e154
 
@@ -86,6 +83,9 @@ class MeanAndDeviation(Mergeable[Moments]):
         return Moments
 
     def weighted(self) -> AnyStatistic:
+        # That module builds on this one.
+        from polars_scale._statistics.weighted_moments import WeightedMeanAndDeviation
+
         return WeightedMeanAndDeviation()
 
     def takes_lanes(self, *, in_memory: bool) -> bool:

@@ -21,9 +21,6 @@ from polars_scale._statistics.ordered import OrderStatistic
 from polars_scale._statistics.ranks import Sample, values_at
 from polars_scale._statistics.values import Values
 
-# That module builds on this one.
-lazy from polars_scale._statistics.weighted_quantiles import WeightedQuantiles
-
 
 @dataclass(eq=False)
 class Counted(Record):
@@ -91,6 +88,9 @@ class QuantileStatistic[Found: Counted](OrderStatistic[Found]):
         return (step == 0) | (step == sizes[owner] - 1)
 
     def weighted(self) -> Statistic[Found]:
+        # That module builds on this one.
+        from polars_scale._statistics.weighted_quantiles import WeightedQuantiles
+
         return WeightedQuantiles(self)
 
     def of_values(self, field: Field, values: Values) -> Found:

@@ -1,6 +1,7 @@
 """Running a fit's watches over the rows, and putting their verdicts into a table."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -14,7 +15,9 @@ from polars_scale._formula.rewrite import rewritten
 from polars_scale._plan.graph import Column, Step, inputs_behind, steps_behind
 from polars_scale._scan import passes
 from polars_scale._scan.parts import AnyFrame, Data, Parts
-lazy from polars_scale._fitted.fitted import Fitted
+
+if TYPE_CHECKING:
+    from polars_scale._fitted.fitted import Fitted
 
 _SCHEMA = {
     "output": pl.String,
