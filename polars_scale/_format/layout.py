@@ -9,6 +9,7 @@ from polars_scale._statistics.base import Role
 
 FORMAT, VERSION = "polars_scale", 2
 
+# `get_args` reads these two, and would find nothing behind a type statement.
 Unseen = Literal["raise", "null", "global"]
 Remainder = Literal["keep", "drop"]
 type Statistics = dict[str, object]

@@ -32,6 +32,7 @@ type Arithmetic = Literal[
     "maximum",  # of any number of numbers, skipping null and NaN while there is a number
     "minimum",
 ]
+# `get_args` reads this, and would find nothing behind a type statement.
 Transcendental = Literal[
     "power",  # of floats, as C's pow
     "log",

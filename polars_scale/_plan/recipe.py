@@ -47,6 +47,7 @@ class Shared:
     expr: pl.Expr
 
 
+# `isinstance` takes a plain union, but not a type statement.
 Recipe = Apply | Rename | Over | Shared
 
 

@@ -18,6 +18,7 @@ from polars_scale._formula.nodes import Node, known
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._formula.records import Entry, Record
 
+# `get_args` reads this, and would find nothing behind a type statement.
 Role = Literal["weights", "target", "fold", "by"]
 """The part that a column other than the values plays in a statistic."""
 
