@@ -239,7 +239,7 @@ class GivenQuantile(Invertible[Knots, Ramp]):
         return Given(Knots)
 
     def parameters(self, stats: Knots, overall: Knots, field: Field) -> Ramp:
-        return Ramp(stats.knots, ZERO, ZERO)
+        return Ramp.of(stats.knots, ZERO, ZERO)
 
     def report(self, stats: Knots, field: Field) -> Mapping[str, Entry]:
         return {"knots": stats.knots}
