@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, cast
 import polars as pl
 
 from polars_scale._core.dtypes import BOOLEAN, FLOAT64, INT64
-from polars_scale._formula.nodes import Node
+from polars_scale._formula.nodes import Node, in_order
 
 type Reduction = Literal["min", "max", "sum", "mean", "std", "count", "first"]
 
@@ -106,3 +106,17 @@ class AboveMinimum(Node):
 
     def __init__(self, values: Node, least: Node) -> None:
         self.args, self.dtype = (values, least), FLOAT64
+
+
+class Shortcut(Node):
+    """A general formula, and a quicker one that may take its place where a test holds."""
+
+    __slots__ = ()
+
+    def __init__(self, general: Node, holds: Node, quick: Node) -> None:
+        self.args, self.dtype = (general, holds, quick), general.dtype
+
+
+def is_inline(node: Node) -> bool:
+    """Tell whether a value comes from all the rows at hand, and so is not known to the plan."""
+    return any(isinstance(each, Aggregate | Solved) for each in in_order([node]))

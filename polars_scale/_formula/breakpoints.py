@@ -9,7 +9,7 @@ from polars_scale._core import dtypes
 from polars_scale._core.arrays import Array, Integers, enumerate_ragged, to_integers
 from polars_scale._core.dtypes import INT64, INT128
 from polars_scale._formula.aggregates import Pick, Search, Steps
-from polars_scale._formula.exact import ExactValue, joined
+from polars_scale._formula.exact import EXACT_BELOW, ExactValue, joined
 from polars_scale._formula.functions import look_up
 from polars_scale._formula.nodes import Known, Node, Rank, known
 from polars_scale._formula.operand import Field, Operand
@@ -160,6 +160,6 @@ def evenly_spaced(field: Field, low: ExactValue, high: ExactValue, parts: int) -
 def look_up_exact(value: ExactValue, index: Node | None) -> ExactValue:
     """Give each row its entry of a known value, as a Float64 where that holds every digit."""
     base = value.base
-    if value.is_whole and np.abs((floats := base.cast(dtypes.FLOAT64)).array).max() < 2**52:
+    if value.is_whole and np.abs((floats := base.cast(dtypes.FLOAT64)).array).max() < EXACT_BELOW:
         base = floats
     return ExactValue(look_up(base, index), look_up(value.rest, index))

@@ -13,6 +13,8 @@ from polars_scale._formula.nodes import ZERO, Known, Node, known
 
 # Without its low 11 bits, a 64-bit integer fits the 53 bits of a Float64.
 _LOW = 2**11
+EXACT_BELOW = 2.0**52
+"""Float64 holds every integer below this, and the difference of any two."""
 
 
 @dataclass(eq=False, slots=True)

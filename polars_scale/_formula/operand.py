@@ -9,7 +9,8 @@ from polars_scale._core import dtypes
 from polars_scale._core.dtypes import FLOAT64, INT64, INT128
 from polars_scale._core.errors import Problem
 from polars_scale._core.limits import MAX_RANGE
-from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.aggregates import Aggregate, Shortcut, is_inline
+from polars_scale._formula.exact import EXACT_BELOW, ExactValue
 from polars_scale._formula.functions import maximum, require, where
 from polars_scale._formula.nodes import ZERO, Call, Known, Node, Term, alike
 
@@ -88,7 +89,12 @@ class Operand:
         self.field, self.raw, self.dtype = field, raw, raw.dtype
 
     def __sub__(self, other: ExactValue) -> Node:
-        return self.exact - other
+        gap = self.exact - other
+        if other.is_whole and not isinstance(other.base, Aggregate) and is_inline(other.base):
+            # As in a fit, a Float64 will do for a statistic that it holds exactly.
+            base = other.base.cast(FLOAT64)
+            return Shortcut(gap, abs(base) < EXACT_BELOW, self - ExactValue(base, other.rest))
+        return gap
 
     def distance(self, centre: ExactValue, blur: Node) -> Node:
         """Return `self - centre`, which is exactly 0 on all of a blurred constant."""
@@ -96,7 +102,8 @@ class Operand:
             return self - centre
         nearest = self.value.clip(centre.base - blur, centre.base + blur)
         rest = centre.rest if centre.rest.is_exactly(0) else where(blur > 0, 0.0, centre.rest)
-        return self.value - nearest - rest
+        gap = self.value - nearest - rest
+        return Shortcut(gap, blur.eq(0), self - centre) if is_inline(blur) else gap
 
     @cached_property
     def ticks(self) -> Node:

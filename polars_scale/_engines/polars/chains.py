@@ -5,6 +5,7 @@ grows with its length. The steps between those are merged into one formula.
 """
 
 from collections.abc import Container, Hashable, Mapping, Sequence
+from functools import partial
 
 import polars as pl
 
@@ -51,6 +52,8 @@ class Chains:
 
     def __init__(self, *, in_groups: bool, is_wide: bool) -> None:
         self._in_groups, self._is_wide = in_groups, is_wide
+        self._is_eager = not in_groups and unstable.is_eager_query()
+        """Whether whole columns run in memory, where a branch that no row takes is skipped."""
         self._exprs: dict[Hashable, pl.Expr] = {}
         self._elementwise: set[Hashable] = set()
         self._light: set[Hashable] = set()
@@ -70,6 +73,8 @@ class Chains:
             return [*map(self._expression, arrays)]
         # A step that waits to learn its outputs is here only to say that it cannot.
         steps = [*steps_behind(outputs, to_learn=True), *waiting]
+        if self._is_eager:
+            return self._built(steps, outputs)
         if self._is_wide and any(step.statistic for step in steps):
             # A stream would take the square of the columns to plan, and a thread for each callback.
             return [*map(fenced, self._built(steps, outputs))]
@@ -131,13 +136,14 @@ class Chains:
             formulas = _by_group(step, x, guides, [self._as_input(key) for key in keys])
         else:
             formulas = inline_formulas(step, [x], guides)
-        return [self._given(inline_expression(f, self._exprs), f.dtype) for f in formulas]
+        translated = partial(inline_expression, inputs=self._exprs, is_eager=self._is_eager)
+        return [self._given(translated(formula), formula.dtype) for formula in formulas]
 
     def _linear(self, step: Step, x: Input, quick: Shortcuts) -> pl.Expr:
         values = self._exprs[x.key]
         if values.meta.is_column_selection() and not self._in_groups:
-            return on_columns(values, quick, is_wide=self._is_wide)
-        return on_any_values(values, step.field.name, quick)
+            return on_columns(values, quick, is_wide=self._is_wide, is_eager=self._is_eager)
+        return on_any_values(values, step.field.name, quick, is_eager=self._is_eager)
 
     def _of_pool(self, step: Step) -> list[Node]:
         """Run a shared step on all its columns as one, and take out the rows of its own."""

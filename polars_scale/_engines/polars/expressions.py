@@ -11,7 +11,8 @@ from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.calls import called, literal
 from polars_scale._engines.polars.matching import as_text, matching_row, table_entry
 from polars_scale._engines.polars.scopes import Scope
-from polars_scale._formula.aggregates import Between, Native
+from polars_scale._formula.aggregates import Between, Native, Shortcut
+from polars_scale._formula.functions import where
 from polars_scale._formula.nodes import (
     Call,
     Input,
@@ -30,10 +31,13 @@ from polars_scale._formula.series import DEFINITIONS, bisected
 _CHEAP = {"add", "subtract", "negate", "abs", "not", "is_null", "is_nan", "less", "cast", "field"}
 
 
-def lowered(results: Sequence[Node]) -> list[Node]:
+def lowered(results: Sequence[Node], *, skips_branches: bool = False) -> list[Node]:
     """Replace what Polars lacks, or has only in a slow form, by its definition."""
 
     def lower(node: Node) -> Node:
+        if isinstance(node, Shortcut):
+            general, holds, quick = node.args
+            return where(holds, quick, general) if skips_branches else general
         if isinstance(node, Call) and node.operation in DEFINITIONS:
             return DEFINITIONS[node.operation](*node.args)
         return bisected(node, *node.args) if isinstance(node, Rank) and node.args[1:] else node

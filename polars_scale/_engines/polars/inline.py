@@ -34,13 +34,23 @@ class _Length(IntEnum):
     COLUMN = 3
 
 
-def inline_expression(result: Node, inputs: Mapping[Hashable, pl.Expr]) -> pl.Expr:
-    """Return a formula that is right in a select, in a group and under any other expression."""
-    (result,) = lowered([result])
+def inline_expression(
+    result: Node, inputs: Mapping[Hashable, pl.Expr], *, is_eager: bool = False
+) -> pl.Expr:
+    """Return a formula that is right in a select, in a group and under any other expression.
+
+    A stream needs it enclosed in a list, where each operation copies its result. An eager
+    query does not.
+    """
+    (result,) = lowered([result], skips_branches=is_eager)
     nodes = list(in_order([result]))
     if not any(isinstance(node, Aggregate | Solved | Native) for node in nodes):
         return free_expression(result, inputs)
     keys = [*dict.fromkeys(node.key for node in nodes if isinstance(node, Input))]
+    if is_eager:
+        scope = RowScope()
+        given = {key: scope.given(inputs[key]) for key in keys}
+        return scope.close(_Enclosed(scope, given, result).translate([result])[0])
     rows, values = packed([inputs[key] for key in keys])
     return enclosed(rows, list_body(result, dict(zip(keys, values, strict=True))))
 

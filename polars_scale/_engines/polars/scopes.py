@@ -82,12 +82,19 @@ class RowScope(StageScope):
 
     def __init__(self) -> None:
         super().__init__("_")
+        self._given: list[pl.Expr] = []
+
+    def given(self, column: pl.Expr) -> pl.Expr:
+        """Return a cheap reference to an input, for use in any stage."""
+        name = f"in{len(self._given)}"
+        self._given.append(column.implode().alias(name))
+        return pl.field(name).explode(empty_as_null=False)
 
     def close(self, result: pl.Expr) -> pl.Expr:
-        """Turn a column that uses this scope's references into the body of `enclosed`."""
-        if not self.stages:
+        """Turn a column that uses this scope's references into one that a stream must not see."""
+        if not self.names and not self._given:
             return result
-        first, *stages = filter(None, self.stages)
+        first, *stages = filter(None, (self._given, *self.stages))
         struct = pl.struct(first)
         for stage in (*stages, [result.implode().alias("out")]):
             struct = struct.struct.with_fields(stage)

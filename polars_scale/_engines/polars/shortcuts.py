@@ -19,7 +19,7 @@ from polars_scale._formula.nodes import Call, Node
 from polars_scale._plan.shortcuts import Shortcuts, Test
 
 
-def on_columns(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool) -> pl.Expr:
+def on_columns(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool, is_eager: bool) -> pl.Expr:
     """Return a step on a selection of alike columns, as the formula that is right for each.
 
     `is_wide` says that the columns are hundreds, so that planning costs more than the rows do.
@@ -39,28 +39,32 @@ def on_columns(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool) -> pl.Ex
         )
 
     guarded = _guarded(columns, formulas, answer, sentence)
-    if not unstable.is_eager_query():
+    if not is_eager:
         # A stream would compute the aggregates of both formulas.
         return guarded
     is_ordinary, ordinary = _written_out(formulas.branches[:2], {0: columns})
     return pl.when(is_ordinary & _every_row(columns.is_null())).then(ordinary).otherwise(guarded)
 
 
-def on_any_values(source: pl.Expr, name: str, formulas: Shortcuts) -> pl.Expr:
+def on_any_values(source: pl.Expr, name: str, formulas: Shortcuts, *, is_eager: bool) -> pl.Expr:
     """Return a step that mentions its source once, and tests each group of it.
 
-    Within a list Polars computes every branch, but it skips a null list. So each formula gets
-    the list or a null.
+    Within a list Polars computes every branch, but it skips a null list. So the guarded formula
+    gets the list or a null.
     """
+    scope = StructScope([source.implode() if is_eager else pl.element()])
+    (lists,) = scope.inputs
     is_ordinary, ordinary = _written_out(formulas.branches[:2], {0: pl.element()})
+    passes = scope.let(lists.list.agg(is_ordinary).fill_null(False), 0)
+    quick = pl.when(passes).then(lists).list.eval(ordinary)
+    if is_eager:
+        # Within a list, each operation would copy its result.
+        values = lists.explode(empty_as_null=False)
+        quick = _written_out([formulas.branches.ordinary], {0: values})[0].implode()
     guarded = _guarded(pl.element(), formulas, _in_a_list, partial(_sentence, name=name))
-    scope = StructScope([pl.element()])
-    (values,) = scope.inputs
-    passes = scope.let(values.list.agg(is_ordinary).fill_null(False), 0)
-    quick = pl.when(passes).then(values).list.eval(ordinary)
-    careful = pl.when(~passes).then(values).list.eval(guarded)
+    careful = pl.when(~passes).then(lists).list.eval(guarded)
     body = scope.close(pl.when(passes).then(quick).otherwise(careful))
-    return enclosed(source.implode(), body).explode(empty_as_null=False)
+    return (body if is_eager else enclosed(source.implode(), body)).explode(empty_as_null=False)
 
 
 def _guarded(

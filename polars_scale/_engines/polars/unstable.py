@@ -5,6 +5,8 @@ The lazy `fit_transform` has its own in `_fitted/deferred.py`.
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from itertools import dropwhile, groupby
+from types import FrameType
 
 import polars as pl
 from polars._plr import PyDataFrame, PySeries
@@ -26,8 +28,15 @@ def with_dtypes(exprs: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr
 
 
 def is_eager_query() -> bool:
-    """Tell whether a DataFrame's method called the running hook. Only speed may depend on this."""
-    return any(frame.f_code.co_name == "_collect_eager" for frame, _ in traceback.walk_stack(None))
+    """Tell whether a DataFrame's method called the running hook, so that nothing will stream."""
+    frames = dropwhile(_is_outside_polars, (frame for frame, _ in traceback.walk_stack(None)))
+    # Only the nearest of Polars' calls count, as a callback may run a lazy query of its own.
+    _, nearest = next(groupby(frames, _is_outside_polars), (None, ()))
+    return any(frame.f_code.co_name == "_collect_eager" for frame in nearest)
+
+
+def _is_outside_polars(frame: FrameType) -> bool:
+    return not frame.f_globals.get("__name__", "").startswith("polars.")
 
 
 def recast[E: pl.Expr](expr: pl.Expr, kind: type[E]) -> E:
