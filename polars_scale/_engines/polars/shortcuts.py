@@ -4,6 +4,7 @@ An eager query skips the branches that it does not take. A stream computes every
 aggregate, so the tests between the branches mention as few as they can.
 """
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 
@@ -15,7 +16,7 @@ from polars_scale._engines.polars.expressions import Translator
 from polars_scale._engines.polars.inline import above_minimum, aggregated
 from polars_scale._engines.polars.scopes import FlatScope, StructScope, enclosed, packed
 from polars_scale._formula.aggregates import AboveMinimum, Aggregate
-from polars_scale._formula.nodes import Call, Node
+from polars_scale._formula.nodes import Call, Known, Node
 from polars_scale._plan.shortcuts import Shortcuts, Test
 
 
@@ -38,7 +39,8 @@ def on_columns(columns: pl.Expr, formulas: Shortcuts, *, is_wide: bool, is_eager
             [columns], lambda found: _sentence(problem, found[0][0].meta.output_name())
         )
 
-    guarded = _guarded(columns, formulas, answer, sentence)
+    parts = _written_out(_guarded_parts(formulas), {0: columns}, _Unshared if is_eager else _Bare)
+    guarded = _guarded(columns, formulas.test, parts, answer, sentence)
     if not is_eager:
         # A stream would compute the aggregates of both formulas.
         return guarded
@@ -54,29 +56,40 @@ def on_any_values(source: pl.Expr, name: str, formulas: Shortcuts, *, is_eager: 
     """
     scope = StructScope([source.implode() if is_eager else pl.element()])
     (lists,) = scope.inputs
-    is_ordinary, ordinary = _written_out(formulas.branches[:2], {0: pl.element()})
+    is_ordinary, ordinary, *parts = _of_element(formulas)
     passes = scope.let(lists.list.agg(is_ordinary).fill_null(False), 0)
-    quick = pl.when(passes).then(lists).list.eval(ordinary)
     if is_eager:
         # Within a list, each operation would copy its result.
         values = lists.explode(empty_as_null=False)
         quick = _written_out([formulas.branches.ordinary], {0: values})[0].implode()
-    guarded = _guarded(pl.element(), formulas, _in_a_list, partial(_sentence, name=name))
+    else:
+        quick = pl.when(passes).then(lists).list.eval(ordinary)
+    sentence = partial(_sentence, name=name)
+    guarded = _guarded(pl.element(), formulas.test, parts, _in_a_list, sentence)
     careful = pl.when(~passes).then(lists).list.eval(guarded)
     body = scope.close(pl.when(passes).then(quick).otherwise(careful))
     return (body if is_eager else enclosed(source.implode(), body)).explode(empty_as_null=False)
 
 
+@lru_cache(maxsize=256)
+def _of_element(formulas: Shortcuts) -> list[pl.Expr]:
+    return _written_out([*formulas.branches[:2], *_guarded_parts(formulas)], {0: pl.element()})
+
+
+def _guarded_parts(formulas: Shortcuts) -> list[Node]:
+    return [*formulas.branches[2:], *formulas.statistics]
+
+
 def _guarded(
     values: pl.Expr,
-    formulas: Shortcuts,
+    test: Test | None,
+    parts: Sequence[pl.Expr],
     answer: Callable[[Test, list[pl.Expr]], pl.Expr],
     sentence: Callable[[Problem], pl.Expr],
 ) -> pl.Expr:
     """Return the step as it is right on any values."""
-    nodes = [*formulas.branches[2:], *formulas.statistics]
-    varying, constant, *statistics = _written_out(nodes, {0: values})
-    if (test := formulas.test) is None:
+    varying, constant, *statistics = parts
+    if test is None:
         differ = statistics[0] < statistics[1]
     else:
         found = answer(test, statistics)
@@ -114,10 +127,6 @@ def _sentence(problem: Problem, name: str) -> pl.Expr:
     return pl.lit(problem._replace(column=name).sentence())
 
 
-def _written_out(formulas: Sequence[Node], inputs: Mapping[Hashable, pl.Expr]) -> list[pl.Expr]:
-    return _Bare(FlatScope(), inputs, elementwise=False).translate(formulas)
-
-
 class _Bare(Translator):
     """Writes short formulas out in full, in functions that take a selection column by column."""
 
@@ -132,3 +141,25 @@ class _Bare(Translator):
         if isinstance(node, Call) and node.operation == "maximum":
             return reduce(pl.Expr.clip, args)
         return super().expression(node, args)
+
+
+class _Unshared(_Bare):
+    """Writes masks that Polars will not compute ahead of a branch that it then skips.
+
+    It does so with any repeated part of an eager query, unless that part mentions a null.
+    """
+
+    def expression(self, node: Node, args: list[pl.Expr]) -> pl.Expr:
+        if isinstance(node, Call) and node.operation == "is_finite":
+            lowest = self.expression(Known(-math.inf, node.args[0].dtype), [])
+            return args[0].is_between(lowest, math.inf, closed="none")
+        expr = super().expression(node, args)
+        if node.is_exactly(math.inf) or node.is_exactly(-math.inf):
+            return pl.lit(None, node.dtype).fill_null(expr)
+        return expr
+
+
+def _written_out(
+    formulas: Sequence[Node], inputs: Mapping[Hashable, pl.Expr], kind: type[_Bare] = _Bare
+) -> list[pl.Expr]:
+    return kind(FlatScope(), inputs, elementwise=False).translate(formulas)
