@@ -6,9 +6,9 @@ import polars as pl
 
 from polars_scale._core import dtypes
 from polars_scale._core.dtypes import FLOAT64, INT64, INT128
-from polars_scale._formula.exact import ExactValue
+from polars_scale._formula.exact import EXACT_BELOW, ExactValue
 from polars_scale._formula.functions import maximum, minimum, where
-from polars_scale._formula.nodes import Call, Node
+from polars_scale._formula.nodes import ONE, ZERO, Call, Known, Node
 from polars_scale._formula.operand import Field, Operand
 from polars_scale._plan.formulas import Formulas
 from polars_scale._plan.graph import Column, Origin, Step
@@ -18,6 +18,8 @@ from polars_scale._transforms.rowwise import Cast, only_bounds
 
 # Rounding in a chain and in its inverse moves an output by no more than this many ulps.
 _ULPS = 8
+# An original is itself rounded by up to this share of its size.
+_OWN_ROUNDING = 2 * dtypes.epsilon(FLOAT64)
 # The nanoseconds of the round times that are tried, from the finest up.
 _ROUND_TIMES = (10**3, 10**6, 10**9)
 
@@ -101,7 +103,13 @@ def inverted(
     if not (dtype.is_integer() or dtype.is_temporal()):
         return original.value.cast(dtypes.float_output(values.dtype, dtype))
     # Any whole value between the originals of the output's near neighbours is the one meant.
-    blur = (abs(y) + 1) * (_ULPS * (dtypes.epsilon(values.dtype) or dtypes.epsilon(FLOAT64)))
+    rounding = _ULPS * (dtypes.epsilon(values.dtype) or dtypes.epsilon(FLOAT64))
+    if dtype.is_integer() and _is_linear(undone(y, is_checked=False).value, y):
+        origin, unit = (undone(at, is_checked=False) for at in (ZERO, ONE))
+        slope = abs(unit - origin)
+        least = slope * rounding + abs(origin.value) * _OWN_ROUNDING
+        return _whole_within(original.value, abs(y) * (slope * (rounding + _OWN_ROUNDING)) + least)
+    blur = (abs(y) + 1) * rounding
     ends = [undone(y + side, is_checked=False) for side in (-blur, blur)]
     if dtype.is_integer():
         return _nearest_whole(original.value, *(end.value for end in ends))
@@ -131,10 +139,27 @@ def _if_reachable(y: Operand, result: Node, bad: Node, *, strict: bool) -> Node:
     return y.require(result, bad=bad, finding=finding, remedy=f"{remedy} for them", strict=strict)
 
 
+def _is_linear(result: Node, y: Node) -> bool:
+    """Tell whether a formula only shifts and stretches `y`, by the same for all rows."""
+    while isinstance(result, Call) and result is not y:
+        unknown = [arg for arg in result.args if not isinstance(arg, Known)]
+        if result.operation not in ("add", "subtract", "multiply") or len(unknown) != 1:
+            return False
+        (result,) = unknown
+    return result is y
+
+
+def _whole_within(value: Node, reach: Node) -> Node:
+    whole = (value + 0.5).apply("floor")
+    gap = abs(whole - value)
+    # Where all floats are whole, adding the half may round up to the next one.
+    return where((gap <= reach) & (gap < 1), whole, value)
+
+
 def _nearest_whole(value: Node, below: Node, above: Node) -> Node:
-    whole, own = (value + 0.5).apply("floor"), abs(value) * (2 * dtypes.epsilon(FLOAT64))
+    whole, own = (value + 0.5).apply("floor"), abs(value) * _OWN_ROUNDING
     is_within = (minimum(below, value) - own <= whole) & (whole <= maximum(above, value) + own)
-    return where(is_within & (abs(value) < 2.0**52), whole, value)
+    return where(is_within & (abs(value) < EXACT_BELOW), whole, value)
 
 
 def _as_ticks(original: ExactValue, reach: Node, dtype: pl.DataType) -> tuple[Node, Node]:
