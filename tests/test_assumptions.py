@@ -28,6 +28,19 @@ def test_a_hook_can_tell_an_eager_query_from_a_lazy_one():
     expr = unstable.with_dtypes([x], lambda _: pl.lit(unstable.is_eager_query()))
     assert FRAME.select(expr).item()
     assert not FRAME.lazy().select(expr).collect().item()
+    assert not FRAME.group_by("g").agg(is_eager=expr)["is_eager"].any()
+
+
+def test_an_eager_query_can_be_told_to_share_its_parts(capfd):
+    with pl.Config(verbose=True):
+        assert FRAME.select(unstable.sharing(x + 1)).to_series().to_list() == [2, 3, 4]
+    assert "CSE turned on" in capfd.readouterr().err
+
+
+def test_a_repeated_part_is_not_shared_if_it_mentions_a_null():
+    for bound, is_shared in [(2.0, True), (pl.lit(None, pl.Float64).fill_null(2.0), False)]:
+        query = FRAME.lazy().select((x < bound).sum(), mean=(x < bound).mean())
+        assert ("__POLARS_CSE" in query.explain(engine="in-memory")) == is_shared
 
 
 def test_a_hook_shows_in_an_expressions_text():

@@ -76,6 +76,15 @@ def test_a_norm_mentions_a_column_three_times_for_each_output(fitted):
     assert text.count('col("c7")') <= 3 * 20 + 2
 
 
+@pytest.mark.parametrize("fitted", [False, True])
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_the_columns_of_a_one_hot_look_a_category_up_once(engine, fitted):
+    frame, labels = categories(9).cast(pl.String), categories(9)["a"].to_list()
+    expr = pl.col("a").scale.onehot(labels)
+    query = frame.lazy().select(ps.fit(frame, expr).exprs() if fitted else expr)
+    assert query.explain(engine=engine).count(".to_physical()") <= 3
+
+
 @pytest.mark.parametrize("call", ["zscore()", "minmax()", "center()", "maxabs()", "impute()"])
 def test_a_linear_step_on_a_plain_column_has_no_scope_and_few_masked_extremes(call):
     text = plan(wide(1), build(call, x))

@@ -194,6 +194,14 @@ def test_whole_numbers_invert_exactly(call, dtype):
     assert fitted.inverse(between).item() == pytest.approx(6.9999999, abs=1e-10)
 
 
+@pytest.mark.parametrize("start", [-(10**6), 10**12, 2**52 + 1])
+@pytest.mark.parametrize("call", ["minmax(-3, 11)", "zscore().scale.minmax()", "robust()"])
+def test_whole_numbers_far_from_zero_invert_exactly(call, start):
+    frame = pl.DataFrame({"x": [start + i**3 for i in range(200)]})
+    fitted = ps.fit(frame, build(call))
+    assert fitted.inverse(fitted.transform(frame))["x"].to_list() == frame["x"].to_list()
+
+
 @pytest.mark.parametrize("call", ["minmax()", "zscore()", "robust()", "quantile()"])
 def test_midnights_invert_exactly(call):
     days = pl.datetime_range(dt.date(1990, 1, 1), dt.date(2026, 1, 1), "37d", eager=True)

@@ -7,6 +7,7 @@ import polars.selectors as cs
 
 from polars_scale._core import arguments
 from polars_scale._core.dtypes import FLOAT64
+from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.free import free_expression, free_expressions
 from polars_scale._engines.polars.rows import normalized_rows
 from polars_scale._engines.polars.scopes import named
@@ -41,7 +42,9 @@ class _Family:
             latest, (_, dtype) = self._latest, found[0]
             if latest is None or latest[0] != dtype:
                 latest = self._latest = dtype, self._built(_schema_of(dtype))
-            return latest[1][position].alias(name)
+            expr = latest[1][position].alias(name)
+            # The outputs of one step have much in common, and one of them may ask for all.
+            return unstable.sharing(expr) if position == 1 else expr
 
         # A join key may not have an alias, except inside a hook.
         return with_dtypes([self._probe], build).name.map(lambda _: name)

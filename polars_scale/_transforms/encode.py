@@ -75,10 +75,11 @@ class OneHot(Transform[Record, Categories]):
         if self.categories is not None and dtypes.is_narrow_float(x.dtype):
             categories = categories.cast(x.dtype)
         if isinstance(x.dtype, pl.UInt32) and self.categories == tuple(range(count)):
-            code = x.raw
+            checked = code = x.raw
         else:
             code = match(categories.to_frame("category"), (x.raw,))
-        is_unknown, checked = x.is_present & (code >= count), x.null_if_missing(code)
+            checked = x.null_if_missing(code)
+        is_unknown = x.is_present & (code >= count)
         if self.strict:
             checked = _refusing(self, x, checked, is_unknown)
         elif self.drop_first:

@@ -136,7 +136,8 @@ class Chains:
             formulas = _by_group(step, x, guides, [self._as_input(key) for key in keys])
         else:
             formulas = inline_formulas(step, [x], guides)
-        translated = partial(inline_expression, inputs=self._exprs, is_eager=self._is_eager)
+        inputs = {x.key: self._exprs[x.key], **self._exprs}
+        translated = partial(inline_expression, inputs=inputs, is_eager=self._is_eager)
         return [self._given(translated(formula), formula.dtype) for formula in formulas]
 
     def _linear(self, step: Step, x: Input, quick: Shortcuts) -> pl.Expr:

@@ -8,17 +8,32 @@ import polars as pl
 from polars_scale._engines.polars import unstable
 from polars_scale._engines.polars.expressions import Translator, lowered
 from polars_scale._engines.polars.matching import needs_gather
-from polars_scale._engines.polars.scopes import Scope, StageScope, StructScope, enclosed, packed
+from polars_scale._engines.polars.scopes import (
+    FlatScope,
+    Scope,
+    StageScope,
+    StructScope,
+    enclosed,
+    packed,
+)
 from polars_scale._formula.aggregates import Native
 from polars_scale._formula.nodes import Input, Known, Lookup, Match, Node, Require, in_order
 
+# The most nodes of a formula that is written out in full for each of several outputs.
+_MOST_WRITTEN_OUT = 60
+
 
 def free_expression(
-    result: Node, inputs: Mapping[Hashable, pl.Expr], *, elementwise: bool | None = None
+    result: Node,
+    inputs: Mapping[Hashable, pl.Expr],
+    *,
+    elementwise: bool | None = None,
+    is_shared: bool = False,
 ) -> pl.Expr:
     """Return the formula over these expressions, elementwise wherever that can be.
 
-    `elementwise` tells whether the inputs are, if the caller knows.
+    `elementwise` tells whether the inputs are, if the caller knows. `is_shared` says that several
+    outputs will mention the result.
     """
     if isinstance(result, Input):
         return inputs[result.key]
@@ -35,7 +50,11 @@ def free_expression(
         return Translator(scope, named, elementwise=can_stream).translate([result])[0]
 
     def over(values: list[pl.Expr]) -> pl.Expr:
-        if not repeats or all(value.meta.is_column() for value in values):
+        are_columns = all(value.meta.is_column() for value in values)
+        if is_shared and are_columns and _written_size(nodes) <= _MOST_WRITTEN_OUT:
+            # Polars computes once what the outputs have in common, but not inside a struct.
+            return translated(FlatScope(), values)
+        if not repeats or are_columns:
             flat = translated(trial := StageScope(), values)
             if not trial.names:
                 return flat
@@ -56,11 +75,20 @@ def free_expressions(
         start = Input(trunk, trunk.dtype)
         if elementwise is None:
             elementwise = all(map(unstable.is_elementwise, inputs.values()))
-        inputs = {**inputs, trunk: free_expression(trunk, inputs, elementwise=elementwise)}
+        shared = free_expression(trunk, inputs, elementwise=elementwise, is_shared=True)
+        inputs = {**inputs, trunk: shared}
         if _has_large_table(list(in_order([trunk]))):
             elementwise = False
         results = [_cut(result, trunk, start) for result in results]
     return [free_expression(result, inputs, elementwise=elementwise) for result in results]
+
+
+def _written_size(nodes: Sequence[Node]) -> int:
+    """Count the nodes of a formula, given in order, if each mention repeats its operands."""
+    sizes: dict[Node, int] = {}
+    for node in nodes:
+        sizes[node] = 1 + sum(sizes[arg] for arg in node.args)
+    return sizes[nodes[-1]]
 
 
 def _has_large_table(nodes: Sequence[Node]) -> bool:

@@ -46,13 +46,16 @@ def inline_expression(
     nodes = list(in_order([result]))
     if not any(isinstance(node, Aggregate | Solved | Native) for node in nodes):
         return free_expression(result, inputs)
-    keys = [*dict.fromkeys(node.key for node in nodes if isinstance(node, Input))]
-    if is_eager:
-        scope = RowScope()
-        given = {key: scope.given(inputs[key]) for key in keys}
-        return scope.close(_Enclosed(scope, given, result).translate([result])[0])
-    rows, values = packed([inputs[key] for key in keys])
-    return enclosed(rows, list_body(result, dict(zip(keys, values, strict=True))))
+    read = {node.key for node in nodes if isinstance(node, Input)}
+    # The inputs keep their order, as `name.keep` takes the first column that it finds.
+    columns = {key: column for key, column in inputs.items() if key in read}
+    if not is_eager:
+        rows, values = packed(list(columns.values()))
+        return enclosed(rows, list_body(result, dict(zip(columns, values, strict=True))))
+    scope = RowScope()
+    if len(columns) > 1 or not all(column.meta.is_column() for column in columns.values()):
+        columns = {key: scope.given(column) for key, column in columns.items()}
+    return scope.close(_Enclosed(scope, columns, result).translate([result])[0])
 
 
 def list_body(result: Node, inputs: Mapping[Hashable, pl.Expr]) -> pl.Expr:

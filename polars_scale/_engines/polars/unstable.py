@@ -20,6 +20,7 @@ NameMethods = ExprNameNameSpace
 """The class of `Expr.name`."""
 
 _CONSTRUCTORS = {"d": PySeries.new_f64, "f": PySeries.new_f32}
+_ANY_FIELD = pl.struct(any=0).struct.field("any")
 
 
 def with_dtypes(exprs: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr]) -> pl.Expr:
@@ -28,15 +29,24 @@ def with_dtypes(exprs: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr
 
 
 def is_eager_query() -> bool:
-    """Tell whether a DataFrame's method called the running hook, so that nothing will stream."""
+    """Tell whether a DataFrame's method called the running hook, so that nothing will stream.
+
+    A `group_by` does not count, as it computes every branch, like a stream.
+    """
     frames = dropwhile(_is_outside_polars, (frame for frame, _ in traceback.walk_stack(None)))
     # Only the nearest of Polars' calls count, as a callback may run a lazy query of its own.
     _, nearest = next(groupby(frames, _is_outside_polars), (None, ()))
-    return any(frame.f_code.co_name == "_collect_eager" for frame in nearest)
+    calls = {frame.f_code.co_qualname for frame in nearest}
+    return "LazyFrame._collect_eager" in calls and "GroupBy.agg" not in calls
 
 
 def _is_outside_polars(frame: FrameType) -> bool:
     return not frame.f_globals.get("__name__", "").startswith("polars.")
+
+
+def sharing(expr: pl.Expr) -> pl.Expr:
+    """Have an eager query compute its repeated parts once, as it does if it reads any field."""
+    return with_dtypes([_ANY_FIELD], lambda _: expr)
 
 
 def recast[E: pl.Expr](expr: pl.Expr, kind: type[E]) -> E:
