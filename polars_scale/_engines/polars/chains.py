@@ -6,6 +6,7 @@ grows with its length. The steps between those are merged into one formula.
 
 from collections.abc import Container, Hashable, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 
 import polars as pl
 
@@ -15,7 +16,7 @@ from polars_scale._engines.polars.arrays import on_whole_array
 from polars_scale._engines.polars.free import free_expression, free_expressions
 from polars_scale._engines.polars.inline import PerGroup, inline_expression
 from polars_scale._engines.polars.rows import normalized_rows
-from polars_scale._engines.polars.scopes import enclosed, fenced
+from polars_scale._engines.polars.scopes import fenced
 from polars_scale._engines.polars.shortcuts import on_any_values, on_columns
 from polars_scale._formula.exact import ExactValue
 from polars_scale._formula.nodes import Input, Known, Node, in_order
@@ -25,7 +26,7 @@ from polars_scale._plan.graph import Column, Origin, Step, steps_behind
 from polars_scale._plan.inline import inline_formulas, overall_of
 from polars_scale._plan.shortcuts import Shortcuts, shortcuts
 from polars_scale._statistics.base import Role
-from polars_scale._transforms.base import AnyTransform
+from polars_scale._transforms.base import AnyTransform, OneToOne
 from polars_scale._transforms.products import NormalizeRows
 
 _MOST_REPEATS = 10_000
@@ -80,12 +81,21 @@ class Chains:
             return [*map(fenced, self._built(steps, outputs))]
         learns_later = any(step.statistic and step.inputs[0].step for step in steps)
         if learns_later and len(self._exprs) == len(outputs) == 1 and not self._in_groups:
-            # A stream computes what it gathers one column at a time, so it gathers only the input.
-            ((key, source),) = self._exprs.items()
-            self._exprs[key] = pl.element()
-            self._elementwise.add(key)
-            return [enclosed(source, expr) for expr in self._built(steps, outputs)]
+            return [self._within_lists(steps, outputs)]
         return self._built(steps, outputs)
+
+    def _within_lists(self, steps: Sequence[Step], outputs: Sequence[Column]) -> pl.Expr:
+        """Gather only a chain's input, as a stream computes what it gathers on one thread."""
+        ((key, source),) = self._exprs.items()
+        self._exprs[key], lists = pl.element(), source.implode()
+        self._elementwise.add(key)
+        leading = list(takewhile(lambda step: step.statistic is None, steps))
+        if leading and all(isinstance(step.transform, OneToOne) for step in steps):
+            # Apart from the aggregates, these skip the branches that no row takes.
+            (last,), steps = leading[-1].outputs, steps[len(leading) :]
+            lists = lists.list.eval(*self._built(leading, [last]))
+            self.bind(last, pl.element(), is_elementwise=True)
+        return lists.list.eval(*self._built(steps, outputs)).explode(empty_as_null=False)
 
     def _built(self, steps: Sequence[Step], outputs: Sequence[Column]) -> list[pl.Expr]:
         for step in steps:
