@@ -6,10 +6,13 @@ Engines that share these definitions agree to the last bit.
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+import numpy as np
+import polars as pl
+
 from polars_scale._core.arrays import to_series
-from polars_scale._core.dtypes import INT64, UINT32
-from polars_scale._formula.functions import look_up, where
-from polars_scale._formula.nodes import Call, Known, Lookup, Node, Rank, Term, known
+from polars_scale._core.dtypes import UINT32
+from polars_scale._formula.functions import look_up, uniform, where
+from polars_scale._formula.nodes import Call, Lookup, Node, Rank, Term, known
 from polars_scale._formula.operations import Operation
 
 # The series of x * coth(x / 2) in powers of x², highest first; exact for |x| < 1/4.
@@ -91,16 +94,15 @@ def is_leap(year: Node) -> Node:
     return (year % 4).eq(0) & (~(year % 100).eq(0) | (year % 400).eq(0))
 
 
-def bisected(rank: Rank, x: Node, group: Node | None = None) -> Node:
+def bisected(rank: Rank, x: Node, group: Node) -> Node:
     """Return a `Rank` of these operands as a binary search through look-ups."""
-    sizes = rank.offsets[1:] - rank.offsets[:-1]
-    size = look_up(known(sizes), group)
-    start = known(0) if group is None else look_up(known(rank.offsets[:-1]), group)
-    thresholds, count = to_series(rank.thresholds), Known(0, INT64)
-    found: Node = count
-    for power in reversed(range(int(sizes.max()).bit_length())):
-        # Mentioning x keeps the first trial as long as the column.
-        trial = where(x.test("is_null"), found, found + 2**power).clip(None, size)
-        threshold = Lookup(thresholds, (start + trial - 1).clip(0))
-        found = where(x >= threshold, trial, found)
-    return found.cast(UINT32)
+    sizes = np.diff(rank.offsets)
+    # With an entry put first, each place holds the threshold that leads to it.
+    thresholds = to_series(np.concatenate([np.zeros(1, rank.thresholds.dtype), rank.thresholds]))
+    found = start = Lookup(pl.Series(rank.offsets[:-1]), group)
+    places = sizes + 1
+    while places.max() > 1:
+        half = places // 2
+        trial = found + look_up(uniform(known(half)), group)
+        found, places = where(x >= Lookup(thresholds, trial), trial, found), places - half
+    return (found - start).cast(UINT32)
