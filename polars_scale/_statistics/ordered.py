@@ -14,7 +14,7 @@ from polars_scale._formula.operand import Field
 from polars_scale._formula.records import Record
 from polars_scale._statistics.base import Aggregator, Learning, Rows, Shape, Statistic, summary_of
 from polars_scale._statistics.ranks import Sample, Sampler, sample_size
-from polars_scale._statistics.values import AllValues, Values, usable_by_group
+from polars_scale._statistics.values import AllValues, Values, order_by_group
 
 
 class OrderStatistic[Stats: Record](Statistic[Stats]):
@@ -38,12 +38,17 @@ class OrderStatistic[Stats: Record](Statistic[Stats]):
         lanes, height = len(rows.columns), rows.height
         width = 1 if rows.group is not None else max(TILE_VALUES // max(height, 1), 1)
 
+        if rows.group is not None:
+            groups = rows.group.to_numpy()
+            order = pl.Series(order_by_group(groups), dtype=pl.get_index_type())
+            lengths = np.bincount(groups, minlength=rows.groups)
+
         def from_lane(first: int) -> Stats:
             columns = rows.columns[first : first + width]
             if rows.group is None:
                 values = Values.of_runs(pl.concat(columns), np.full(len(columns), height))
             else:
-                values = Values.by_group(*usable_by_group(columns[0], rows.group), rows.groups)
+                values = Values.of_runs(columns[0].gather(order), lengths)
             try:
                 return self.of_values(field, values)
             except StatisticError as error:
