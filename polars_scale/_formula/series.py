@@ -99,8 +99,8 @@ def bisected(rank: Rank, x: Node, group: Node) -> Node:
     sizes = np.diff(rank.offsets)
     # With an entry put first, each place holds the threshold that leads to it.
     thresholds = to_series(np.concatenate([np.zeros(1, rank.thresholds.dtype), rank.thresholds]))
-    found = start = Lookup(pl.Series(rank.offsets[:-1]), group)
-    places = sizes + 1
+    start: Node = Lookup(pl.Series(rank.offsets[:-1]), group)
+    found, places = start, sizes + 1
     while places.max() > 1:
         half = places // 2
         trial = found + look_up(uniform(known(half)), group)

@@ -7,6 +7,8 @@ so rows in memory, in a file and in parts give the same edges.
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +22,8 @@ FINE_GRID, _GRID = 2048, 512
 # Bins that may be smaller than this share need the fine grid.
 _SMALL_SHARE = 0.02
 _MOST_ROUNDS = 12
+# So many rows of the table of bins stay in the cache.
+_ENDS_AT_ONCE = 64
 _RIVALS, _ROUNDS_WITH_RIVALS = 32, 2
 _MOST_PIECES, _PIECES_PER_STEP = 64, 16
 # Sums that differ by less than this share are equal but for the order of their terms.
@@ -88,16 +92,14 @@ class Partition:
         """Return each bin's first cell. Ties go to fewer bins, then to lower edges."""
         total, error = cells.weights.sum(), cells.errors.sum()
         centred = cells.sums - cells.weights * (cells.sums.sum() / total)
-        # Entry [end, start] of each table is about the bin of the cells from start up to end.
-        weights, sums = (_between(each) for each in (cells.weights, centred))
-        is_allowed = weights >= total * self._least_share
-        means = np.divide(sums, weights, out=np.zeros_like(sums), where=is_allowed)
-        gains = np.where(is_allowed, sums * means, -np.inf)
+        weights, sums = (np.append(0, np.cumsum(each)) for each in (cells.weights, centred))
+        table = _Table(weights, sums, total * self._least_share)
         most = min(self.bins, len(cells.low), int(1 / self._least_share))
         # A constant target's error is all rounding, in proportion to its squares.
         tolerance = error * _ROUNDING + cells.squares.sum() * 2.0**-50
         if not self.monotone:
-            return _free(gains, most, tolerance)
+            return _free(table, most, tolerance)
+        gains, means = table.rows(0, len(table.sums))
         found = [_rising(gains, means * sign, most, tolerance) for sign in signs]
         return found[_first_best(np.array([gain for gain, _ in found]), tolerance)][1]
 
@@ -143,24 +145,40 @@ def _could_gain(cells: Cells, firsts: Integers, chosen: Integers) -> bool:
     return bool(at_stake > _NEGLIGIBLE * bins.inner_errors.sum())
 
 
-def _between(values: Floats) -> Floats:
-    running = np.concatenate([[0], np.cumsum(values)])
-    return running[:, None] - running
+class _Table(NamedTuple):
+    """All the bins that cells can form, given by the totals before each cell."""
+
+    weights: Floats
+    sums: Floats
+    least_weight: float
+
+    def rows(self, first: int, stop: int) -> tuple[Floats, Floats]:
+        """Return the gains and means of the bins with these ends, by end and then by start."""
+        weights, sums = (each[first:stop, None] - each[:stop] for each in (self.weights, self.sums))
+        is_allowed = weights >= self.least_weight
+        means = np.divide(sums, weights, out=np.zeros_like(sums), where=is_allowed)
+        return np.where(is_allowed, sums * means, -np.inf), means
 
 
 def _first_best(scores: Floats, tolerance: float) -> int:
     return int(np.argmax(scores >= scores.max() - tolerance))
 
 
-def _free(gains: Floats, most: int, tolerance: float) -> Integers:
+def _free(table: _Table, most: int, tolerance: float) -> Integers:
+    size = len(table.sums)
     # Layer i has the greatest gain of i + 1 bins that end at each place.
-    layers, scratch = [gains[:, 0]], np.empty_like(gains)
-    for _ in range(most - 1):
-        layers.append(np.add(gains, layers[-1], out=scratch).max(axis=1))
-    count = _first_best(np.array([layer[-1] for layer in layers]), tolerance)
-    ends = [len(gains) - 1]
-    for layer in reversed(layers[:count]):
-        ends.append(_first_best(layer + gains[ends[-1]], tolerance))
+    layers = np.empty((most, size))
+    for first in range(0, size, _ENDS_AT_ONCE):
+        stop = min(first + _ENDS_AT_ONCE, size)
+        gains, _ = table.rows(first, stop)
+        layers[0, first:stop] = gains[:, 0]
+        for fewer, layer in pairwise(layers):
+            layer[first:stop] = (gains + fewer[:stop]).max(axis=1)
+    ends = [size - 1]
+    for layer in reversed(layers[: _first_best(layers[:, -1], tolerance)]):
+        end = ends[-1]
+        last = gains[end - first] if end >= first else table.rows(end, end + 1)[0][0]
+        ends.append(_first_best(layer[: len(last)] + last, tolerance))
     return np.array([0, *ends[:0:-1]])
 
 
