@@ -1,5 +1,6 @@
 """Cutting alike columns, or an Array's positions, into 2-D arrays that fit in the cache."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,9 +37,10 @@ class Tile(NamedTuple):
         series = self.series(columns)
         if not series.has_nulls():
             return self._shaped(series), None
-        # NumPy would get integers with nulls as floats, and lose their digits.
-        filled = series if series.dtype.is_float() else series.fill_null(strategy="zero")
-        return self._shaped(filled), self._shaped(series.is_null())
+        # `to_numpy` is ten times slower with nulls, and turns integers with them into floats.
+        nulls, stand_in = series.is_null(), math.nan if series.dtype.is_float() else 0
+        filled = series.zip_with(~nulls, pl.Series([stand_in]).cast(series.dtype))
+        return self._shaped(filled), self._shaped(nulls)
 
     def _shaped(self, series: pl.Series) -> Array:
         shape = self.lanes.stop - self.lanes.start, self.rows.stop - self.rows.start
