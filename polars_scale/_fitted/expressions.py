@@ -43,7 +43,7 @@ class _Family:
             if latest is None or latest[0] != dtype:
                 latest = self._latest = dtype, self._built(_schema_of(dtype))
             expr = latest[1][position].alias(name)
-            # The outputs of one step have much in common, and one of them may ask for all.
+            # Sharing holds for the whole query, and pays only once a step has a second output.
             return unstable.sharing(expr) if position == 1 else expr
 
         # A join key may not have an alias, except inside a hook.

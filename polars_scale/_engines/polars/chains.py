@@ -5,7 +5,6 @@ grows with its length. The steps between those are merged into one formula.
 """
 
 from collections.abc import Container, Hashable, Mapping, Sequence
-from functools import partial
 from itertools import takewhile
 
 import polars as pl
@@ -139,16 +138,16 @@ class Chains:
     ) -> list[Node]:
         if step.statistic is None:
             return inline_formulas(step, values, guides)
-        x, guides = self._as_input(values[0]), {r: self._as_input(g) for r, g in guides.items()}
+        x, read = self._as_input(values[0]), {r: self._as_input(g) for r, g in guides.items()}
         if not keys and (quick := shortcuts(step)):
             return [self._given(self._linear(step, x, quick), step.outputs[0].dtype)]
-        if keys:
-            formulas = _by_group(step, x, guides, [self._as_input(key) for key in keys])
-        else:
-            formulas = inline_formulas(step, [x], guides)
-        inputs = {x.key: self._exprs[x.key], **self._exprs}
-        translated = partial(inline_expression, inputs=inputs, is_eager=self._is_eager)
-        return [self._given(translated(formula), formula.dtype) for formula in formulas]
+        by = [self._as_input(key) for key in keys]
+        formulas = _by_group(step, x, read, by) if by else inline_formulas(step, [x], read)
+        inputs = {each.key: self._exprs[each.key] for each in (x, *read.values(), *by)}
+        return [
+            self._given(inline_expression(formula, inputs, is_eager=self._is_eager), formula.dtype)
+            for formula in formulas
+        ]
 
     def _linear(self, step: Step, x: Input, quick: Shortcuts) -> pl.Expr:
         values = self._exprs[x.key]
@@ -238,7 +237,7 @@ def _continue_a_stack(steps: Sequence[Step]) -> bool:
     return first.statistic is None and any(step.pool for step in steps_behind(inputs[:1]))
 
 
-def _by_group(step: Step, x: Node, guides: Mapping[Role, Node], keys: list[Node]) -> list[Node]:
+def _by_group(step: Step, x: Node, guides: Mapping[Role, Node], keys: Sequence[Node]) -> list[Node]:
     """Return a step's formulas by the keys, with the statistics of all rows at hand too."""
     operands: list[Node] = []
 

@@ -55,12 +55,15 @@ def inline_expression(
     scope = RowScope()
     if len(columns) > 1 or not all(column.meta.is_column() for column in columns.values()):
         columns = {key: scope.given(column) for key, column in columns.items()}
-    return scope.close(_Enclosed(scope, columns, result).translate([result])[0])
+    return _in_scope(scope, result, columns)
 
 
 def list_body(result: Node, inputs: Mapping[Hashable, pl.Expr]) -> pl.Expr:
     """Return a lowered formula for `list.eval`, in which each list has its own statistics."""
-    scope = RowScope()
+    return _in_scope(RowScope(), result, inputs)
+
+
+def _in_scope(scope: RowScope, result: Node, inputs: Mapping[Hashable, pl.Expr]) -> pl.Expr:
     return scope.close(_Enclosed(scope, inputs, result).translate([result])[0])
 
 
